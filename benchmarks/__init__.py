@@ -1,0 +1,1 @@
+"""Seedbed beside its peers. Run `make bench`, or `make bench ARGS=--help`."""

@@ -1,0 +1,1 @@
+"""Each module here has `comparisons()`, and is run under its own name."""

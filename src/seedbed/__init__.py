@@ -1,0 +1,29 @@
+"""Fast, exact k-means with careful seeding."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seedbed.core.errors import InputError
+    from seedbed.estimators.kmeans import KMeans
+    from seedbed.estimators.starts import initial_centers
+
+__all__ = ["InputError", "KMeans", "initial_centers"]
+
+# Imported when first used, so that `seedbed --help` does not wait for numba.
+_HOMES = {
+    "InputError": "core.errors",
+    "KMeans": "estimators.kmeans",
+    "initial_centers": "estimators.starts",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seedbed' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"seedbed.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Errors, result records, progress events and random streams."""

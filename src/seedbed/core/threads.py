@@ -1,0 +1,128 @@
+"""Running kernels, which release the GIL, on a shared set of helper threads."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from seedbed.core.errors import InputError
+
+T = TypeVar("T")
+
+#: Work is estimated in processor cycles. Less than this is over before a helper has woken.
+WORTH_SHARING = 300_000
+_CYCLES_PER_PIECE = 1_000_000
+#: No piece runs much longer than this, so that Ctrl-C is noticed.
+_LONGEST_PIECE = 200_000_000
+
+
+class _Helpers:
+    """Threads that last. An executor's futures would cost more than a small pass does."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.jobs: SimpleQueue[tuple[Any, Callable[[], None]]] = SimpleQueue()
+        self.threads: list[threading.Thread] = []
+        self.busy = threading.local()
+
+    def offer(self, job: Callable[[], None], count: int) -> list[Any]:
+        """Offer a job to `count` helpers. Taking a returned lock waits for one or withdraws it."""
+        while len(self.threads) < count:
+            self.threads.append(thread := threading.Thread(target=self._serve, daemon=True))
+            thread.start()
+        claims = [threading.Lock() for _ in range(count)]
+        for claim in claims:
+            self.jobs.put((claim, job))
+        return claims
+
+    def _serve(self) -> None:
+        self.busy.now = True
+        while True:
+            claim, job = self.jobs.get()
+            if claim.acquire(blocking=False):
+                job()
+                claim.release()
+            del job  # an idle helper must not keep the data alive
+
+
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.reset)
+
+
+@functools.cache
+def available_cores() -> int:
+    """Cores this process may use, within container quotas and OMP_NUM_THREADS."""
+    from joblib import cpu_count
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(limit)) or 1 if limit.isdigit() else cpu_count()
+
+
+class Threads:
+    """Shares out work. Answers come back in order, whoever computed them."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+            raise InputError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}")
+        if n_jobs is None or n_jobs < 0:
+            n_jobs = max(1, available_cores() + 1 + (n_jobs or -1))
+        self.count = n_jobs
+
+    def usable(self, cycles: float) -> int:
+        """How many threads a job of this size gets. Work that is already shared gets one."""
+        if cycles < WORTH_SHARING or getattr(_helpers.busy, "now", False):
+            return 1
+        return int(min(self.count, 1 + cycles / WORTH_SHARING))
+
+    def over_rows(
+        self, task: Callable[[int, int], T], height: int, grain: int, cycles: float
+    ) -> list[T]:
+        """Call `task(begin, end)` on runs of rows that start at multiples of `grain`."""
+        threads = self.usable(cycles)
+        if threads == 1 and cycles < _LONGEST_PIECE:
+            return [task(0, height)]
+        rounds = max(min(4, cycles // (threads * _CYCLES_PER_PIECE)), cycles // _LONGEST_PIECE, 1)
+        size = -(-height // (grain * threads * int(rounds))) * grain
+        runs = [(begin, min(begin + size, height)) for begin in range(0, height, size)]
+        return self.map(task, runs, threads)
+
+    def map(
+        self, task: Callable[..., T], calls: Sequence[tuple[Any, ...]], threads: int
+    ) -> list[T]:
+        """Call `task(*arguments)` for each entry of `calls`, on up to `threads` threads."""
+        if threads == 1 or len(calls) == 1:
+            return [task(*arguments) for arguments in calls]
+        waiting = deque(enumerate(calls))
+        answers: list[Any] = [None] * len(calls)
+        failures: list[BaseException] = []
+
+        def drain() -> None:
+            try:
+                while not failures:
+                    try:
+                        place, arguments = waiting.popleft()
+                    except IndexError:
+                        return
+                    answers[place] = task(*arguments)
+            except BaseException as failure:
+                failures.append(failure)
+
+        claims = _helpers.offer(drain, min(threads, len(calls)) - 1)
+        _helpers.busy.now = True
+        try:
+            drain()
+        finally:
+            _helpers.busy.now = False
+            waiting.clear()
+            for claim in claims:
+                claim.acquire()
+        if failures:
+            raise failures[0]
+        return answers

@@ -1,0 +1,1 @@
+"""The passes over the rows that every algorithm is written against."""

@@ -1,0 +1,1 @@
+"""Runs of rows with their kernels and per-row state."""

@@ -1,0 +1,133 @@
+"""The cover of rows in main memory: the state behind every seeding."""
+
+import numpy as np
+
+from seedbed.engine.passes import Picks
+from seedbed.engine.shards.cpu import RowStore, whole_tiles
+from seedbed.kernels import cover
+from seedbed.kernels.cover import ADOPT, BOUND, MEASURE, Lists, Reach
+
+_BYTES_PER_ENTRY = 12
+#: List entries for each row. A pool that needs more is still right, but slower.
+_LEAST_ROOM, _MOST_ROOM = 2, 10
+_POOL_BYTES = 16 << 20
+
+
+class CpuCover:
+    def __init__(self, store: RowStore) -> None:
+        self.store = store
+        padded = whole_tiles(store.height)
+        self.reach = Reach(np.zeros(padded), np.zeros(padded, np.int32), store.weights)
+        self.size = 0
+        self.pool_limit = max(1, min(512, _POOL_BYTES // (8 * store.width)))
+        self._squares = self.reach.squares[: store.height]
+        self._chosen: list[np.ndarray] = []
+        self._room: tuple[np.ndarray, np.ndarray] | None = None
+
+    def remember(self, points: np.ndarray) -> None:
+        self.size += len(points)
+        if self.size * self.store.width * 8 <= _POOL_BYTES:
+            self._chosen.append(points.copy())
+        else:
+            self._chosen.clear()
+
+    def add(self, points: np.ndarray) -> None:
+        store, owners = self.store, self.reach.owners[: self.store.height]
+        measured = store.points(points)
+        if not self.size and len(points) == 1:
+            store.measure(measured, owners, self._squares)
+        else:
+            labels = store.label(measured)
+            squares = store.measure(measured, labels, np.empty(store.height))
+            closer = squares < self._squares if self.size else True
+            np.copyto(self._squares, squares, where=closer)
+            np.copyto(owners, labels + self.size, where=closer)
+        self.remember(points)
+
+    def survey(self, points: np.ndarray) -> "CpuPool":
+        return CpuPool(self, points)
+
+    def make_lists(self, points: np.ndarray) -> tuple[cover.Points, Lists]:
+        store = self.store
+        blocks, small = -(-store.height // store.block_height), store.is_small(3)
+        if self._room is None:
+            afforded = _LEAST_ROOM + store.spare_bytes // (store.height * _BYTES_PER_ENTRY)
+            shape = blocks, 0 if small else store.block_height * min(afforded, _MOST_ROOM)
+            self._room = np.empty(shape, np.int32), np.empty(shape)
+        members, squares = self._room
+        spans = np.full((len(points), blocks, 2), -1, np.int32)
+        measured, lists = store.points(points), Lists(spans, members, squares, store.block_height)
+        if not small:
+            if len(self._chosen) > 1:
+                self._chosen = [np.concatenate(self._chosen)]
+            store.survey(
+                measured, self.reach, self._chosen[0] if self._chosen else points[:0], lists
+            )
+        return measured, lists
+
+    def draw(self, shares: np.ndarray) -> np.ndarray:
+        return self.store.draw_by(self._squares, self.store.weights, shares)
+
+    def mean_square(self) -> float:
+        weights = self.store.weights if len(self.store.weights) else None
+        return float(np.average(self._squares, weights=weights))
+
+    def furthest(self, count: int) -> Picks:
+        return self.store.pick_furthest(self._squares, count)
+
+    def squares_of(self, rows: np.ndarray) -> np.ndarray:
+        return self._squares[rows]
+
+    def weights_owned(self) -> np.ndarray:
+        weights = self.store.weights if len(self.store.weights) else None
+        return np.bincount(self.reach.owners[: self.store.height], weights, self.size).astype(float)
+
+
+class CpuPool:
+    def __init__(self, owner: CpuCover, points: np.ndarray) -> None:
+        self._cover = owner
+        self._points, self._lists = owner.make_lists(points)
+        self._measured = -1
+        self._unlisted = not self._lists.members.size
+        if self._unlisted:
+            self._entries = owner.store.height
+        else:
+            begins, ends = self._lists.spans[..., 0], self._lists.spans[..., 1]
+            lengths = np.where(begins < 0, 8 * self._lists.block_height, ends - begins)
+            self._entries = int(lengths.sum()) // len(points)
+
+    def _walk(self, candidates: np.ndarray, action: int) -> np.ndarray:
+        store, lists = self._cover.store, self._lists
+        gains = np.empty((len(candidates), lists.spans.shape[1]))
+        arguments = store.rows, self._points, self._cover.reach, lists, candidates, action
+        each = 2 * store.distance_cycles if action == MEASURE else 3
+        store.threads.over_rows(
+            lambda begin, end: cover.walk_lists(*arguments, self._cover.size, gains, begin, end),
+            store.height,
+            lists.block_height,
+            len(candidates) * self._entries * each,
+        )
+        return gains
+
+    def best_of(self, candidates: np.ndarray) -> int:
+        if len(candidates) == 1:
+            return int(candidates[0])
+        bounds = np.add.reduce(self._walk(candidates, BOUND), axis=1).tolist()
+        if self._unlisted:
+            return int(candidates[bounds.index(max(bounds))])
+        # Measure in order of promise. Among equal gains the earliest drawn wins.
+        best = (-1.0, 0)
+        for place in sorted(range(len(bounds)), key=bounds.__getitem__, reverse=True):
+            if (bounds[place], -place) < best:
+                break
+            gain = float(np.add.reduce(self._walk(candidates[place : place + 1], MEASURE), 1)[0])
+            best = max(best, (gain, -place))
+        self._measured = int(candidates[-best[1]])
+        return self._measured
+
+    def adopt(self, candidate: int) -> None:
+        alone = np.array([candidate])
+        if candidate != self._measured and not self._unlisted:
+            self._walk(alone, MEASURE)
+        self._walk(alone, ADOPT)
+        self._cover.remember(self._points.coordinates[candidate : candidate + 1])

@@ -1,0 +1,228 @@
+"""What dense and sparse rows in main memory have in common."""
+
+from abc import ABC, abstractmethod
+from typing import NoReturn, Protocol
+
+import numpy as np
+
+from seedbed.core.errors import InputError
+from seedbed.core.threads import Threads
+from seedbed.engine.passes import Picks
+from seedbed.kernels import cover, halving, moments, rows, totals
+from seedbed.kernels.cover import Lists, Reach
+from seedbed.kernels.rows import Points, Rows
+from seedbed.kernels.target import TILE
+from seedbed.kernels.vectors import OCTET
+
+#: Squared distances, and sums of them, must fit in float64.
+LARGEST_VALUE = 1e140
+NO_WEIGHTS = np.empty(0)
+
+
+def whole_tiles(height: int) -> int:
+    return -(-height // TILE) * TILE
+
+
+class Search(Protocol):
+    """Finds the nearest centres again and again as they move."""
+
+    def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        """Correct `labels` for centres that moved by `shift`, and return the cycles that took."""
+
+    def forget(self, rows: np.ndarray | slice) -> None:
+        """Note that the labels of these rows can no longer be trusted."""
+
+    def renumber(self, order: np.ndarray) -> None: ...
+
+    def two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, a bound above its squared distance and one below that of the runner-up."""
+
+
+class RowStore(ABC):
+    """Rows with their weights, and the passes that keep no state."""
+
+    #: Rows in the blocks that a cover's lists are kept by.
+    block_height = 1024
+
+    def __init__(
+        self, rows: Rows, weights: np.ndarray | None, threads: Threads, spare_bytes: int
+    ) -> None:
+        self.rows, self.threads, self.spare_bytes = rows, threads, spare_bytes
+        self.weights = NO_WEIGHTS if weights is None else weights
+        self.height, self.width = rows.height, rows.width
+        #: Estimated cycles for one exact distance.
+        self.distance_cycles = 15 + self.width / 3
+
+    @abstractmethod
+    def points(self, coordinates: np.ndarray) -> Points: ...
+
+    @abstractmethod
+    def start_search(self, points: Points, repeated: bool) -> Search: ...
+
+    @abstractmethod
+    def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
+        """Fill in the lists for `points`. `chosen` holds the cover's centres, or is empty."""
+
+    @abstractmethod
+    def pass_cycles(self, n_clusters: int) -> float: ...
+
+    @abstractmethod
+    def _find_unusable(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first cell that is NaN or beyond LARGEST_VALUE."""
+
+    def is_small(self, n_centers: int) -> bool:
+        """Whether trying every centre is quicker than preparing a screen."""
+        return self.height < 4 or self.height * n_centers * self.distance_cycles < 200_000
+
+    def refuse(self) -> NoReturn:
+        """Say why a pass met a distance that is not finite."""
+        found = self._find_unusable()
+        if found is None:
+            raise InputError("squared distances overflow float64; scale the data or weights down")
+        row, column, value = found
+        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:.3g}"
+        limit = f"; the limit is {LARGEST_VALUE:.0e}" if np.isfinite(value) else ""
+        raise InputError(f"the input contains {what} at row {row}, column {column}{limit}")
+
+    def check(self) -> None:
+        self.spread(np.zeros(self.width))
+
+    def take(self, rows_wanted: np.ndarray) -> np.ndarray:
+        points = np.zeros((len(rows_wanted), self.width))
+        rows.take_rows(self.rows, rows_wanted, points)
+        return points
+
+    def weights_of(self, rows_wanted: np.ndarray) -> np.ndarray:
+        return self.weights[rows_wanted] if len(self.weights) else np.ones(len(rows_wanted))
+
+    def pick(self, rows_wanted: np.ndarray, squares: np.ndarray) -> Picks:
+        points, weights = self.take(rows_wanted), self.weights_of(rows_wanted)
+        return Picks(rows_wanted, points, weights, squares[rows_wanted])
+
+    def halve(
+        self, members: np.ndarray, weights: np.ndarray, spans: np.ndarray, shares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count = len(spans)
+        middles, gains = np.zeros(count, np.int64), np.empty(count)
+        means = np.empty((count, self.width))
+        arguments = self.rows, members, weights, spans, shares, middles, gains, means
+
+        def run(begin: int, end: int) -> None:
+            points = Points(np.empty((3, self.width)), np.empty((3, 2)))
+            halving.halve(*arguments, points, np.empty((2, self.width + OCTET)), begin, end)
+
+        cycles = 16 * self.distance_cycles * int((spans[:, 1] - spans[:, 0]).sum())
+        self.threads.over_rows(run, count, 1, cycles)
+        if not np.isfinite(means).all():
+            self.refuse()
+        return means, middles, gains
+
+    def pick_furthest(self, squares: np.ndarray, count: int) -> Picks:
+        if len(self.weights):
+            squares = np.where(self.weights > 0, squares, 0.0)
+        cut = np.partition(squares, -count)[-count] if count < len(squares) else 0.0
+        beyond = np.flatnonzero(squares > cut)
+        beyond = beyond[np.argsort(-squares[beyond], kind="stable")]
+        level = np.flatnonzero(squares == cut)[: count - len(beyond) if cut else 0]
+        return self.pick(np.concatenate((beyond, level)), squares)
+
+    def draw_by(self, values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        found, ends = np.empty(len(shares), np.int64), np.empty(-(-len(values) // cover.RUN))
+        whole = cover.draw_rows(values, weights, shares, ends, found)
+        if not whole < np.inf:
+            self.refuse()
+        return found if whole else found[:0]
+
+    def draw(self, shares: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
+        if not len(self.weights) and without is None:
+            return np.minimum((shares * self.height).astype(np.int64), self.height - 1)
+        masses = self.weights.copy() if len(self.weights) else np.ones(self.height)
+        masses[without if without is not None else []] = 0.0
+        return self.draw_by(masses, NO_WEIGHTS, shares)
+
+    def measure(self, points: Points, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Write each row's squared distance to the point that its label names."""
+        finite = self.threads.over_rows(
+            lambda begin, end: rows.own_distances(self.rows, points, labels, out, begin, end),
+            self.height,
+            TILE,
+            self.height * self.distance_cycles,
+        )
+        if not all(finite):
+            self.refuse()
+        return out
+
+    def squares_to(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.measure(self.points(centers), labels, np.empty(self.height))
+
+    def spread(self, point: np.ndarray) -> float:
+        labels, sums = np.zeros(self.height, np.int32), np.zeros((3, 1))
+        totals.add_by_label(labels, self.weights, self.squares_to(point[None], labels), sums)
+        return float(sums[2, 0])
+
+    def deviations(self) -> np.ndarray:
+        center = np.zeros(self.width + OCTET)
+        # Starting from a row makes a constant column come out as exactly zero.
+        center[: self.width] = self.take(self.draw(np.zeros(1)))[0]
+        for _ in range(2):
+            sums = np.zeros((3, len(center)))
+            whole = moments.column_moments(self.rows, self.weights, center, sums)
+            if not np.isfinite(sums).all():
+                self.refuse()
+            unstored = whole - sums[0]
+            squares = sums[2] + unstored * center * center
+            center += (sums[1] - unstored * center) / whole
+        # Weights that add up to about one are shares, not counts, and leave no n - 1.
+        return np.sqrt(squares[: self.width] / (whole - 1 if whole >= 2 else whole))
+
+    def _unit_factors(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """What scales each row to length 1, and the weights with none left on a zero row."""
+        squares = self.squares_to(np.zeros((1, self.width)), np.zeros(self.height, np.int32))
+        if squares.all():
+            return 1 / np.sqrt(squares), self.weights if len(self.weights) else None
+        weights = self.weights_of(np.arange(self.height)) * (squares > 0)
+        return np.divide(1, np.sqrt(squares), out=squares, where=squares > 0), weights
+
+    def label(self, points: Points) -> np.ndarray:
+        labels = np.zeros(whole_tiles(self.height), np.int32)
+        shift = np.full(len(points.coordinates), np.inf)
+        self.start_search(points, repeated=False).update(points, shift, labels)
+        return labels[: self.height]
+
+    def nearest(self, centers: np.ndarray) -> np.ndarray:
+        return self.label(self.points(centers))
+
+    def distances(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        points, out = self.points(centers), np.empty((self.height, len(centers)), dtype)
+        finite = self.threads.over_rows(
+            lambda begin, end: rows.all_distances(self.rows, points, out, begin, end),
+            self.height,
+            1,
+            out.size * self.distance_cycles,
+        )
+        if not all(finite):
+            self.refuse()
+        return out
+
+
+class FullSearch:
+    """Tries every centre for every row, and so has nothing to forget."""
+
+    def __init__(self, store: RowStore) -> None:
+        self._store = store
+        self._two_least = np.empty((2, store.height))
+
+    def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        store = self._store
+        if not rows.find_nearest_directly(store.rows, points, labels, self._two_least):
+            store.refuse()
+        return store.height * len(shift) * store.distance_cycles
+
+    def forget(self, rows: np.ndarray | slice) -> None:
+        """No bound is carried from one pass to the next."""
+
+    def renumber(self, order: np.ndarray) -> None:
+        """Nothing here is kept by cluster."""
+
+    def two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._two_least[0], self._two_least[1]

@@ -1,0 +1,152 @@
+"""Dense rows in main memory."""
+
+import threading
+
+import numpy as np
+
+from seedbed.core.threads import Threads
+from seedbed.engine.passes import Assignment, Cover, Engine
+from seedbed.engine.shards.assignment import CpuAssignment
+from seedbed.engine.shards.cover import CpuCover
+from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search, whole_tiles
+from seedbed.engine.shards.pruning import ScreenedSearch, bytes_saving
+from seedbed.engine.shards.screens import (
+    Form,
+    Screens,
+    dense_rows,
+    evenly,
+    pair_cycles,
+    slots_for,
+)
+from seedbed.kernels import cover, rows
+from seedbed.kernels.cover import Lists, Reach
+from seedbed.kernels.rows import Points
+from seedbed.kernels.target import MULTIPLIES_BYTES
+
+_NO_LENGTHS = np.empty((0, 2))
+_NO_RADII = np.empty(0)
+#: Narrower rows gain too little from bytes, and wider ones would overflow 32-bit sums.
+_BYTE_WIDTHS = range(24, 65_537)
+_PROBE_ROWS = 192
+
+
+class DenseShard(RowStore):
+    """`array` is C-ordered, of a dtype in NATIVE_DTYPES, and is only ever read."""
+
+    def __init__(
+        self,
+        array: np.ndarray,
+        weights: np.ndarray | None,
+        threads: Threads,
+        spare_bytes: int,
+        row_factors: np.ndarray | None = None,
+        column_factors: np.ndarray | None = None,
+    ) -> None:
+        self._array, self._factors = array, (row_factors, column_factors)
+        self._dense = dense_rows(array, row_factors, column_factors)
+        super().__init__(self._dense, weights, threads, spare_bytes)
+        self._screens: Screens | None = None
+        self._in_bytes: bool | None = None
+        self._lock = threading.Lock()
+
+    def start_assignment(self, n_clusters: int) -> Assignment:
+        return CpuAssignment(self, n_clusters)
+
+    def start_cover(self, n_clusters: int) -> Cover:
+        if not self.is_small(3):
+            self.block_height = self._form(n_clusters, repeated=True).block_height
+        return CpuCover(self)
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Engine:
+        by_row, by_column = self._factors
+        by_row = None if by_row is None else by_row[rows]
+        spare = self.spare_bytes // 4
+        return DenseShard(self._array[rows], weights, self.threads, spare, by_row, by_column)
+
+    def with_unit_rows(self) -> Engine:
+        factors, weights = self._unit_factors()
+        spare = max(0, self.spare_bytes - factors.nbytes)
+        return DenseShard(self._array, weights, self.threads, spare, factors, self._factors[1])
+
+    def points(self, coordinates: np.ndarray) -> Points:
+        return Points(coordinates, _NO_LENGTHS)
+
+    def pass_cycles(self, n_clusters: int) -> float:
+        in_bytes = MULTIPLIES_BYTES and self.width in _BYTE_WIDTHS
+        words = self.width // 4 if in_bytes else self.width
+        return self.height * (n_clusters * pair_cycles(words) + 4 + words / 2)
+
+    def _form(self, n_centers: int, repeated: bool) -> Form:
+        with self._lock:
+            screens = self._screens = self._screens or Screens(self, self._dense)
+            # Encoding for a single pass costs about as much as screening 32 centres in floats.
+            if self._in_bytes is None and (repeated or n_centers > 48):
+                self._in_bytes = self._bytes_pay(screens, n_centers)
+        in_bytes = bool(self._in_bytes)
+        return screens.stored(in_bytes) if repeated else screens.at_hand(in_bytes)
+
+    def _bytes_pay(self, screens: Screens, n_centers: int) -> bool:
+        """Try bytes on a few rows, with others as centres, and count what they leave in doubt."""
+        if not MULTIPLIES_BYTES or self.width not in _BYTE_WIDTHS:
+            return False
+        if self.height * n_centers * self.width < 20_000_000:
+            return False
+        n_centers = min(n_centers, _PROBE_ROWS)
+        sample = self.take(evenly(self.height, _PROBE_ROWS + n_centers))
+        probe = DenseShard(sample[n_centers:], None, Threads(1), 0)
+        probe.refuse = self.refuse  # type: ignore[method-assign]
+        search = ScreenedSearch(probe, screens.passing(True), sample[:n_centers], repeated=False)
+        labels = np.zeros(whole_tiles(_PROBE_ROWS), np.int32)
+        search.update(self.points(sample[:n_centers]), np.full(n_centers, np.inf), labels)
+        return bytes_saving(self.width, search.pairs_screened, _PROBE_ROWS, search.rechecks) > 0
+
+    def start_search(self, points: Points, repeated: bool) -> Search:
+        count = len(points.coordinates)
+        # Many passes repay a screen sooner than one does.
+        if self.is_small(count * (4 if repeated else 1)):
+            return FullSearch(self)
+        form, screens = self._form(count, repeated), self._screens
+        assert screens is not None
+        fall_back = (lambda: screens.stored(False)) if repeated else None
+        return ScreenedSearch(self, form, points.coordinates, repeated, fall_back)
+
+    def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
+        count = len(points.coordinates)
+        form = self._form(count, repeated=True)
+        bank = form.empty_bank(slots_for(np.arange(count)), 0)
+        stale = np.where(bank.center_of < 0, -1, 1).astype(np.int8)
+        form.fill_bank(bank, dense_rows(points.coordinates), stale)
+        cycles = self.height * (count * (pair_cycles(form.screen.words) + 0.3) + form.screen.stride)
+        safe = _NO_RADII
+        if 0 < len(chosen) * count * self.distance_cycles < cycles / 20:
+            # A row within half the way from its centre to every candidate cannot come closer.
+            gaps = np.empty((len(chosen), count))
+            rows.all_distances(dense_rows(chosen), points, gaps, 0, len(chosen))
+            safe = np.square(gaps.min(axis=1) * 0.499999)
+        height = lists.block_height
+        self.threads.over_rows(
+            lambda begin, end: cover.survey_dense(
+                self.rows,
+                form.screen,
+                bank,
+                reach,
+                safe,
+                lists,
+                form.work(height, height),
+                begin,
+                end,
+            ),
+            self.height,
+            height,
+            cycles,
+        )
+
+    def _find_unusable(self) -> tuple[int, int, float] | None:
+        step = 1 + (1 << 20) // self.width
+        for start in range(0, self.height, step):
+            block = self._array[start : start + step].astype(float)
+            unusable = ~(np.abs(block) <= LARGEST_VALUE)
+            if unusable.any():
+                row, column = divmod(int(unusable.argmax()), self.width)
+                return start + row, column, float(block[row, column])
+        return None

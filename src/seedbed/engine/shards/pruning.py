@@ -1,0 +1,168 @@
+"""The search for dense rows: a screen, with bounds by groups of centres."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from seedbed.engine.shards.cpu import RowStore, whole_tiles
+from seedbed.engine.shards.screens import Form, dense_rows, pair_cycles, slots_for
+from seedbed.kernels import nearest
+from seedbed.kernels.drift import plan_drift
+from seedbed.kernels.nearest import MAX_GROUPS, Bounds, Drift
+from seedbed.kernels.rows import Points
+from seedbed.kernels.target import TILE
+
+#: A group must hold this many words to repay gathering a row for it.
+_GROUP_WORDS = 384
+_LEAST_SHIFT = 4
+#: Cycles to gather a row and file the answer, besides transposing it.
+_VISIT_CYCLES = 8
+
+
+def group_shift(n_centers: int, words: int, most_groups: int) -> int:
+    shift = _LEAST_SHIFT
+    while words << shift < _GROUP_WORDS or most_groups << shift < n_centers:
+        shift += 1
+    return shift
+
+
+def order_by_nearness(centers: np.ndarray, group_size: int) -> np.ndarray:
+    """An order in which each run of `group_size` centres lies close together."""
+
+    def divide(members: np.ndarray) -> list[np.ndarray]:
+        if len(members) <= group_size:
+            return [members]
+        points = centers[members]
+        points -= points.mean(axis=0)
+        points /= np.abs(points).max() or 1.0
+        # einsum, as BLAS rounds differently on different numbers of threads.
+        along = np.einsum("ij,j->i", points, points[0])
+        for _ in range(2):
+            along = np.einsum("ij,j->i", points, np.einsum("ij,i->j", points, along))
+        members = members[np.argsort(along, kind="stable")]
+        half = -(-len(members) // group_size) // 2 * group_size
+        return divide(members[:half]) + divide(members[half:])
+
+    parked = centers[:, 0] == np.inf
+    return np.concatenate([*divide(np.flatnonzero(~parked)), np.flatnonzero(parked)])
+
+
+def bytes_saving(width: int, pairs: float, visits: float, rechecks: float) -> float:
+    """Estimated cycles that bytes saved over floats, after paying for their rechecks."""
+    saved = pairs * (pair_cycles(width) - pair_cycles(width // 4 + 2)) + visits * width / 5
+    return saved - rechecks * (150 + width / 2)
+
+
+class ScreenedSearch:
+    """`fall_back` gives the float form, for when bytes turn out to leave too much in doubt."""
+
+    def __init__(
+        self,
+        store: RowStore,
+        form: Form,
+        centers: np.ndarray,
+        repeated: bool,
+        fall_back: Callable[[], Form] | None = None,
+    ) -> None:
+        self._store, self._fall_back, count = store, fall_back, len(centers)
+        afforded = 1 + store.spare_bytes // (4 * store.height) if repeated else MAX_GROUPS
+        shift = group_shift(count, form.screen.words, min(afforded, MAX_GROUPS))
+        self._groups = groups = ((count - 1) >> shift) + 1
+        order = order_by_nearness(centers, 1 << shift) if repeated and groups > 1 else None
+        center_of = slots_for(np.arange(count) if order is None else order)
+        self._slot_of = np.argsort(center_of[:count])
+        self._bank = form.empty_bank(center_of, shift)
+        self._use(form)
+        height = whole_tiles(store.height) if repeated else nearest.MAX_BLOCK
+        self._upper = np.empty(height, np.float32)
+        self._lower = np.empty((height // TILE, groups, TILE), np.float32)
+        self._repeated, self._fresh = repeated, True
+        self._hidden = np.zeros(count, bool)
+        self._table = np.empty(2 << count.bit_length(), np.int32)
+        self._drifts = np.empty(count, np.float32), np.empty(groups, np.float32)
+        self._group_of = (self._slot_of >> shift).astype(np.int32)
+        #: Running counts, for tests and for choosing the form.
+        self.pairs_screened = self.rechecks = 0
+        self._saving = 0.0
+
+    def _use(self, form: Form) -> None:
+        self._form = form
+        self._stale = np.full(len(self._bank.center_of), -1, np.int8)
+        self._refill = True
+        scan = len(self._stale) / self._groups * pair_cycles(form.screen.words)
+        gather = form.screen.stride / 5
+        self._visit_cycles = scan + gather + _VISIT_CYCLES
+        self._sweep_above = (scan + (gather + 2) / self._groups) / self._visit_cycles
+        self._expected = self._store.height * self._groups * (scan + 2)
+
+    def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        store, form, bank = self._store, self._form, self._bank
+        drift = Drift(*self._drifts, self._group_of, 0.0 if self._fresh else self._sweep_above)
+        plan_drift(
+            points.coordinates,
+            shift,
+            form.screen.scale,
+            bank,
+            self._slot_of,
+            self._hidden,
+            self._table,
+            self._stale,
+            drift,
+        )
+        if self._refill:
+            self._stale[self._slot_of] = np.where(self._hidden, -1, 1)
+        form.fill_bank(bank, dense_rows(points.coordinates), self._stale)
+        block = form.block_height
+
+        def run(begin: int, end: int) -> tuple[int, int]:
+            if self._repeated:
+                bounds = Bounds(labels, self._upper, self._lower, 1)
+            else:
+                bounds = Bounds(labels, np.empty_like(self._upper), np.empty_like(self._lower), 0)
+            work = form.work(TILE, block)
+            return nearest.find_nearest(
+                store.rows, points, form.screen, bank, bounds, drift, block, work, begin, end
+            )
+
+        visits = rechecks = 0
+        for screened, rechecked in store.threads.over_rows(
+            run, store.height, block, self._expected
+        ):
+            if rechecked < 0:
+                store.refuse()
+            visits, rechecks = visits + screened, rechecks + rechecked
+        self._fresh = self._refill = False
+        return self._account(visits, rechecks)
+
+    def _account(self, visits: int, rechecks: int) -> float:
+        store = self._store
+        pairs = visits * len(self._stale) // self._groups
+        self.pairs_screened += pairs
+        self.rechecks += rechecks
+        cycles = visits * self._visit_cycles + rechecks * (100 + 2 * store.distance_cycles)
+        self._expected = cycles = cycles + store.height * (1.5 + self._groups / 2)
+        if self._form.screen.in_bytes and self._fall_back:
+            self._saving += bytes_saving(store.width, pairs, visits, rechecks)
+            if self._saving < 0:
+                form = self._fall_back()
+                self._bank = form.empty_bank(self._bank.center_of, self._bank.shift)
+                self._use(form)
+        return cycles
+
+    def forget(self, rows: np.ndarray | slice) -> None:
+        if isinstance(rows, slice):
+            self._fresh = True
+        else:
+            self._upper[rows] = np.inf
+
+    def renumber(self, order: np.ndarray) -> None:
+        self._slot_of, self._group_of = self._slot_of[order], self._group_of[order]
+        self._hidden = self._hidden[order]
+        self._bank.center_of[self._slot_of] = np.arange(len(order))
+
+    def two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        height, unscale = self._store.height, 1 / self._form.screen.scale
+        nearest_other = np.maximum(self._lower.min(axis=1).reshape(-1)[:height], 0)
+        bounds = self._upper[:height], nearest_other
+        near, far = (np.square(np.multiply(bound, unscale, dtype=float)) for bound in bounds)
+        return near, far

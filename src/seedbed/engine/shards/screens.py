@@ -1,0 +1,149 @@
+"""Choosing the frame and the form of the screen for dense rows, and storing its records."""
+
+import math
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.engine.shards.cpu import RowStore
+from seedbed.kernels import screen as screen_kernels
+from seedbed.kernels.nearest import MAX_BLOCK
+from seedbed.kernels.rows import DenseRows
+from seedbed.kernels.screen import BYTE_EXTRAS, Bank, Screen
+from seedbed.kernels.target import LANES, STEP, TILE
+from seedbed.kernels.tiles import TERMS
+from seedbed.kernels.vectors import OCTET
+
+_BLOCK_BYTES = 512 << 10  # a block of records stays in the second-level cache
+_SMALL_COPY = 32 << 20
+_FRAME_ROWS = 15
+_ORIGIN_ROWS = 2046
+
+
+def address_of(array: np.ndarray | None) -> int:
+    return 0 if array is None else array.ctypes.data
+
+
+def dense_rows(
+    array: np.ndarray, by_row: np.ndarray | None = None, by_column: np.ndarray | None = None
+) -> DenseRows:
+    height, width = array.shape
+    factors = address_of(by_row), address_of(by_column)
+    return DenseRows(address_of(array), array.itemsize, height, width, *factors)
+
+
+def evenly(height: int, count: int) -> np.ndarray:
+    """Row numbers spread over the data, without a period that the rows could share."""
+    return (np.arange(1, count + 1) * 0.6180339887498949 % 1 * height).astype(np.int64)
+
+
+def pair_cycles(words: int) -> float:
+    """The estimated cost of screening one row against one centre."""
+    return (words + 4) / (2 * LANES)
+
+
+class Form(NamedTuple):
+    """A screen, with the arrays that its addresses point into."""
+
+    screen: Screen
+    origin: np.ndarray
+    records: np.ndarray | None
+
+    @property
+    def block_height(self) -> int:
+        fitting = _BLOCK_BYTES // (4 * self.screen.stride) // TILE * TILE
+        return min(MAX_BLOCK, max(fitting, TILE if self.screen.stride > 4096 else 4 * TILE))
+
+    def work(self, panel_rows: int, block_height: int) -> np.ndarray:
+        """Scratch space for panels, and for a block of records if they are not stored."""
+        staged = 0 if self.screen.records else block_height
+        return np.empty((self.screen.stride + 4) * (panel_rows + staged) + 16, np.float32)
+
+    def empty_bank(self, center_of: np.ndarray, shift: int) -> Bank:
+        words = np.empty((len(center_of) // STEP, self.screen.words, STEP), np.float32)
+        return Bank(words, np.zeros((len(center_of), TERMS), np.float32), center_of, shift)
+
+    def fill_bank(self, bank: Bank, centers: DenseRows, stale: np.ndarray) -> None:
+        record = np.empty(self.screen.stride + OCTET, np.float32)
+        screen_kernels.fill_bank(centers, self.screen, bank, stale, record)
+
+
+def slots_for(order: np.ndarray) -> np.ndarray:
+    """The centre in each slot, filled up to whole steps with -1."""
+    center_of = np.full(-(-len(order) // STEP) * STEP, -1, np.int32)
+    center_of[: len(order)] = order
+    return center_of
+
+
+class Screens:
+    """The float and byte forms of one run of rows. They share a scale, and so can share bounds."""
+
+    def __init__(self, store: RowStore, rows: DenseRows) -> None:
+        self._store, self._rows = store, rows
+        self._stored: dict[bool, Form] = {}
+        self._lock = threading.Lock()
+        sample = self._sample(_FRAME_ROWS)
+        self._median = np.sort(sample, axis=0)[_FRAME_ROWS // 2]
+        gaps = np.sort(np.abs(sample - self._median).max(axis=1))
+        size = float(np.abs(self._median).max())
+        typical = float(gaps[_FRAME_ROWS // 2] or gaps[-1] or size or 1.0)
+        exponent = math.frexp(typical)[1]
+        self._scale = 1.0 if -12 < exponent < 30 else 2.0 ** min(8 - exponent, 400)
+        plain = rows.item_size == 4 and not rows.row_factors and not rows.column_factors
+        self._is_own_record = plain and self._scale == 1 and size < 64 * typical
+        self._mean: np.ndarray | None = None
+
+    def _sample(self, count: int) -> np.ndarray:
+        sample = self._store.take(evenly(self._rows.height, count))
+        if not np.abs(sample).max() < 1e154:
+            self._store.refuse()
+        return sample
+
+    def _byte_origin(self) -> np.ndarray:
+        """Bytes are most exact about the mean. A median of three resists an outlier."""
+        if self._mean is None:
+            rows = self._rows
+            third = max(1, min(_ORIGIN_ROWS, rows.height // 16, (1 << 20) // rows.width) // 3)
+            means = self._sample(3 * third).reshape(3, third, -1).mean(axis=1)
+            self._mean = np.sort(means, axis=0)[1]
+        return self._mean
+
+    def passing(self, in_bytes: bool) -> Form:
+        """A form that takes no memory: blocks are encoded as they are needed, if at all."""
+        width, origin = self._rows.width, np.zeros(self._rows.width + OCTET)
+        records = self._rows.address if self._is_own_record and not in_bytes else 0
+        if not records:
+            origin[:width] = self._byte_origin() if in_bytes else self._median
+        words = -(-width // 4) if in_bytes else width
+        stride = words + BYTE_EXTRAS * in_bytes
+        screen = Screen(int(in_bytes), words, stride, records, address_of(origin), self._scale)
+        return Form(screen, origin, None)
+
+    def at_hand(self, in_bytes: bool) -> Form:
+        """A form for a single pass."""
+        return self._stored.get(in_bytes) or self.passing(in_bytes)
+
+    def stored(self, in_bytes: bool) -> Form:
+        """A form for many passes, encoded once if memory allows."""
+        with self._lock:
+            if in_bytes not in self._stored:
+                self._stored[in_bytes] = self._encode(self.passing(in_bytes))
+            return self._stored[in_bytes]
+
+    def _encode(self, form: Form) -> Form:
+        store, rows = self._store, self._rows
+        size = 4 * rows.height * form.screen.stride
+        widens = rows.item_size < 4 and not form.screen.in_bytes and size > _SMALL_COPY
+        if form.screen.records or widens or size > store.spare_bytes:
+            return form
+        store.spare_bytes -= size
+        records = np.empty(size + 64, np.uint8)
+        screen = form.screen._replace(records=-(-address_of(records) // 64) * 64)
+        store.threads.over_rows(
+            lambda begin, end: screen_kernels.encode(rows, screen, begin, end),
+            rows.height,
+            TILE,
+            rows.height * (10 + rows.width),
+        )
+        return Form(screen, form.origin, records)

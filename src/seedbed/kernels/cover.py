@@ -1,0 +1,290 @@
+"""Each row's distance to the centres chosen so far, and what a further centre would gain.
+
+One tiled pass lists, for each of a pool of candidates, the rows that it might bring closer, with
+a lower bound on each squared distance. Trials then walk those lists and never the whole data.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.nearest import MAX_BLOCK, list_rows, load_panel, valid_lanes
+from seedbed.kernels.rows import DenseRows, Points, Rows, distance, expect, weight_of
+from seedbed.kernels.screen import (
+    UP,
+    Bank,
+    Screen,
+    block_records,
+    drift_share,
+    row_terms,
+    square_limit,
+    step_scores,
+)
+from seedbed.kernels.target import STEP, TILE
+from seedbed.kernels.tiles import store_scores
+from seedbed.kernels.vectors import (
+    OCTET,
+    aligned,
+    append,
+    as_floats,
+    as_ints,
+    as_longs,
+    bits,
+    float_tile,
+    gather,
+    greatest,
+    load_first,
+    load_tile,
+    octet,
+    offset,
+    on_stack,
+    root,
+    store,
+    total,
+    where,
+)
+
+#: What `walk_lists` does.
+BOUND, MEASURE, ADOPT = range(3)
+#: Rows that a draw searches one by one, after finding their run by bisection.
+RUN = 256
+_LOOK_AHEAD = 4
+_LINE = MAX_BLOCK + 2 * TILE + 16
+
+
+class Reach(NamedTuple):
+    """Per-row state, padded to whole tiles: the squared distance to the nearest chosen centre."""
+
+    squares: np.ndarray
+    owners: np.ndarray
+    weights: np.ndarray
+
+
+class Lists(NamedTuple):
+    """Blocks have equal room. A list that did not fit has no span, and stands for all rows."""
+
+    spans: np.ndarray  # [candidate, block, begin or end], -1 for none
+    members: np.ndarray  # [block, place], counted from the block's first row
+    squares: np.ndarray
+    block_height: int
+
+
+@inlined
+def keep_list(
+    lists: Lists,
+    candidate: int,
+    block: int,
+    used: int,
+    members: Any,
+    squares: Any,
+    count: int,
+    factor: float,
+) -> int:
+    """Copy a list into its block's room, if it fits, and return how much of that is now used."""
+    span = offset(lists.spans, (candidate * lists.spans.shape[1] + block) * 2)
+    if used + count > lists.members.shape[1]:
+        span[0] = -1
+        return used
+    first = block * lists.members.shape[1] + used
+    kept_members, kept_squares = offset(lists.members, first), offset(lists.squares, first)
+    for place in range(count):
+        kept_members[place], kept_squares[place] = members[place], squares[place] * factor
+    span[0], span[1] = used, used + count
+    return used + count
+
+
+@inlined
+def _select(reach: Reach, safe: np.ndarray, start: int, height: int, masks: Any) -> None:
+    """Mark the rows that are further from their centre than its entry in `safe`."""
+    for row in range(0, height, TILE):
+        squares = load_tile(reach.squares, start + row)
+        marked = bits(squares > 0.0)
+        if len(safe):
+            marked = bits(squares > gather(safe, offset(reach.owners, start + row)))
+        masks[row // TILE] = marked & valid_lanes(height - row)
+
+
+@kernel
+def survey_dense(
+    rows: DenseRows,
+    screen: Screen,
+    bank: Bank,
+    reach: Reach,
+    safe: np.ndarray,
+    lists: Lists,
+    work: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    """Make the lists. `work` holds a block of panels and then, if needed, a block of records."""
+    masks = as_longs(on_stack(8 * MAX_BLOCK // TILE))
+    ids = as_ints(on_stack(4 * _LINE))
+    terms = as_floats(on_stack(4 * 4 * MAX_BLOCK))
+    scores = as_floats(on_stack(4 * STEP * TILE))
+    counts = as_longs(on_stack(8 * STEP))
+    hit_rows = as_ints(on_stack(4 * STEP * _LINE))
+    hit_squares = as_floats(on_stack(4 * STEP * _LINE))
+    panels, pitch = aligned(work), screen.stride + 4
+    staging = offset(panels, pitch * lists.block_height)
+    shrink, unscale = 1 - 3 * drift_share(screen), 1 / (screen.scale * screen.scale)
+    for start in range(begin, end, lists.block_height):
+        block, height = start // lists.block_height, min(lists.block_height, end - start)
+        _select(reach, safe, start, height, masks)
+        count = list_rows(masks, height, ids)
+        records = block_records(rows, screen, start, height if count else 0, staging)
+        for place in range(0, count, TILE):
+            panel = offset(panels, place * pitch)
+            load_panel(records, screen.stride, offset(ids, place), panel)
+            length, base, slack = row_terms(screen, panel)
+            squares = gather(offset(reach.squares, start), offset(ids, place))
+            near = root(float_tile(squares * (screen.scale * screen.scale))) * UP
+            limit = square_limit(screen, near, slack)
+            store(terms, 4 * place, length)
+            store(terms, 4 * place + TILE, base)
+            store(terms, 4 * place + 2 * TILE, limit)
+            store(terms, 4 * place + 3 * TILE, slack * root(limit) * 2.5)
+        used = 0
+        for slot in range(0, len(lists.spans), STEP):
+            members = min(STEP, len(lists.spans) - slot)
+            for member in range(STEP):
+                counts[member] = 0
+            for place in range(0, count, TILE):
+                length, base = load_tile(terms, 4 * place), load_tile(terms, 4 * place + TILE)
+                panel = offset(panels, place * pitch)
+                store_scores(step_scores(screen, bank, panel, length, slot), scores)
+                limit = load_tile(terms, 4 * place + 2 * TILE)
+                loss = load_tile(terms, 4 * place + 3 * TILE)
+                valid, tile_ids = valid_lanes(count - place), load_tile(ids, place)
+                for member in range(members):
+                    square = load_tile(scores, member * TILE) + base
+                    hits = valid & ~bits(square > limit)
+                    if hits:
+                        at = member * _LINE + counts[member]
+                        floor = where(limit < np.inf, greatest(square * shrink - loss, 0.0), 0.0)
+                        append(hit_squares, at, floor, hits)
+                        counts[member] = append(hit_rows, at, tile_ids, hits) - member * _LINE
+            for member in range(members):
+                found, floors = (
+                    offset(hit_rows, member * _LINE),
+                    offset(hit_squares, member * _LINE),
+                )
+                used = keep_list(
+                    lists, slot + member, block, used, found, floors, counts[member], unscale
+                )
+
+
+@helper
+def _measure_list(
+    rows: Rows,
+    points: Points,
+    candidate: int,
+    start: int,
+    count: int,
+    members: Any,
+    squares: Any,
+    nearest: Any,
+) -> None:
+    """Replace each lower bound that could still matter by the distance itself."""
+    long_rows = rows.width > 16
+    for place in range(count):
+        if long_rows and place + _LOOK_AHEAD < count:
+            later = members[place + _LOOK_AHEAD]
+            if squares[place + _LOOK_AHEAD] < nearest[later]:
+                expect(rows, start + later)
+        if squares[place] < nearest[members[place]]:
+            squares[place] = distance(rows, start + members[place], points, candidate)
+
+
+@kernel
+def walk_lists(
+    rows: Rows,
+    points: Points,
+    reach: Reach,
+    lists: Lists,
+    candidates: np.ndarray,
+    action: int,
+    owner: int,
+    gains: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    """Write what each candidate gains in each block to `gains[candidate's place, block]`.
+
+    BOUND gives an upper bound, and MEASURE the gain itself. ADOPT makes a measured candidate
+    the centre numbered `owner`.
+    """
+    for start in range(begin, end, lists.block_height):
+        block, height = start // lists.block_height, min(lists.block_height, end - start)
+        nearest, owners = offset(reach.squares, start), offset(reach.owners, start)
+        for index in range(len(candidates)):
+            candidate = candidates[index]
+            span = offset(lists.spans, (candidate * lists.spans.shape[1] + block) * 2)
+            gain = 0.0
+            if span[0] < 0:
+                for row in range(height):
+                    square = distance(rows, start + row, points, candidate)
+                    gain += weight_of(reach.weights, start + row) * max(nearest[row] - square, 0.0)
+                    if action == ADOPT and square < nearest[row]:
+                        nearest[row], owners[row] = square, owner
+                gains[index, block] = gain
+                continue
+            first, count = block * lists.members.shape[1] + span[0], np.int64(span[1] - span[0])
+            members, squares = offset(lists.members, first), offset(lists.squares, first)
+            if action == MEASURE:
+                _measure_list(rows, points, candidate, start, count, members, squares, nearest)
+            if action == ADOPT:
+                for place in range(count):
+                    if squares[place] < nearest[members[place]]:
+                        nearest[members[place]], owners[members[place]] = squares[place], owner
+                continue
+            for place in range(count):
+                row = members[place]
+                saved = greatest(nearest[row] - squares[place], 0.0)
+                gain += weight_of(reach.weights, start + row) * saved
+            gains[index, block] = gain
+
+
+@inlined
+def _mass(values: np.ndarray, weights: np.ndarray, row: int) -> float:
+    weight = weight_of(weights, row)
+    return values[row] * weight if weight else 0.0
+
+
+@kernel
+def draw_rows(
+    values: np.ndarray, weights: np.ndarray, shares: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> float:
+    """Find the row at each share, in [0, 1), of the total of value times weight, and return that.
+
+    A row without mass is never found. `ends` is room for one number for each run of rows.
+    """
+    whole = 0.0
+    for run in range(len(ends)):
+        sums = octet(0.0)
+        for row in range(run * RUN, min((run + 1) * RUN, len(values)), OCTET):
+            masses = load_first(values, row, len(values) - row)
+            if len(weights):
+                factors = load_first(weights, row, len(values) - row)
+                masses = where(factors > 0.0, masses * factors, 0.0)
+            sums = sums + masses
+        whole += total(sums)
+        ends[run] = whole
+    for draw in range(len(shares) if 0 < whole < np.inf else 0):
+        target = shares[draw] * whole
+        low, high = 0, len(ends) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if ends[middle] > target or ends[middle] == whole:
+                high = middle
+            else:
+                low = middle + 1
+        passed = ends[low - 1] if low else 0.0
+        for row in range(low * RUN, min((low + 1) * RUN, len(values))):
+            mass = _mass(values, weights, row)
+            if mass > 0:
+                out[draw] = row
+                passed += mass
+                if passed > target:
+                    break
+    return whole

@@ -1,0 +1,61 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+# Kernels never allocate, so they go without reference counts. They are serial and release the
+# GIL: numba's own threading layers survive neither a fork nor two Python threads.
+OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    """A digest of the kernels in a folder, and of the shared ones beside this file."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:10]
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls."""
+    # numba's cache watches only the function's own file, so the name covers the others.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that kernels call."""
+    return register_jitable(**OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper for inner loops, where a call would cost more than its work."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first call is slow."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("seedbed."):
+            self.given = True
+            print("seedbed: compiling for this processor; later runs skip this", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        """Only the start is of interest."""
+
+
+event.register("numba:compile", _CompileNotice())

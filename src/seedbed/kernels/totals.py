@@ -1,0 +1,185 @@
+"""Per-cluster sums that follow rows as they move, and what is derived from them.
+
+A centre whose coordinates are infinite is *parked*: it keeps its number and attracts no row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.kernels.jit import helper, kernel
+from seedbed.kernels.rows import (
+    Points,
+    Rows,
+    accumulate,
+    add_exactly,
+    distance,
+    expect,
+    weight_of,
+)
+from seedbed.kernels.target import TILE
+from seedbed.kernels.vectors import (
+    OCTET,
+    as_ints,
+    bits,
+    fused,
+    load_first,
+    load_octet,
+    load_tile,
+    lowest_bit,
+    octet,
+    offset,
+    on_stack,
+    root,
+    store_first,
+    total,
+)
+
+#: Columns of `Totals.tally`. COUNT leaves out rows without weight; MOVES is for the latest pass.
+COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES = range(5)
+TALLIES = 8  # a cache line, since threads write to neighbouring clusters
+_BATCH = 1024
+_LOOK_AHEAD = 4
+
+
+class Totals(NamedTuple):
+    sums: np.ndarray  # [cluster, high or low part, column padded to whole octets]
+    tally: np.ndarray
+
+
+@helper
+def _book(
+    rows: Rows, row: int, weight: float, points: Points, totals: Totals, cluster: int
+) -> None:
+    """Add a row to a cluster, or with a negative weight take it out."""
+    tally, sums = offset(totals.tally, cluster * TALLIES), totals.sums
+    highs = offset(sums, cluster * 2 * sums.shape[2])
+    tally[MOVES] += 1
+    tally[COUNT] += 1 if weight > 0 else -1
+    if tally[COUNT] == 0:
+        tally[WEIGHT] = tally[WEIGHT_LOW] = tally[ERROR] = 0.0
+        for column in range(2 * sums.shape[2]):
+            highs[column] = 0.0
+        return
+    tally[WEIGHT], tally[WEIGHT_LOW] = add_exactly(tally[WEIGHT], tally[WEIGHT_LOW], weight)
+    tally[ERROR] += weight * distance(rows, row, points, cluster)
+    accumulate(rows, row, weight, highs, offset(highs, sums.shape[2]))
+
+
+@kernel
+def book_moves(
+    rows: Rows,
+    weights: np.ndarray,
+    points: Points,
+    totals: Totals,
+    labels: np.ndarray,
+    booked: np.ndarray,
+    parts: int,
+    part: int,
+) -> None:
+    """Move each row from the cluster it is booked in to that of its label.
+
+    Threads share out the clusters, not the rows, so every sum is made in row order.
+    """
+    moves = as_ints(on_stack(4 * 2 * (2 * _BATCH + _LOOK_AHEAD)))
+    for start in range(0, rows.height, _BATCH):
+        count = 0
+        for first in range(start, min(start + _BATCH, rows.height), TILE):
+            moved = ((1 << TILE) - 1) & ~bits(load_tile(labels, first) == load_tile(booked, first))
+            while moved:
+                row = first + lowest_bit(moved)
+                moved &= moved - 1
+                if row < rows.height and weight_of(weights, row) > 0:
+                    moves[2 * count], moves[2 * count + 1] = row - start, ~booked[row]
+                    count += booked[row] >= 0 and (parts == 1 or booked[row] % parts == part)
+                    moves[2 * count], moves[2 * count + 1] = row - start, labels[row]
+                    count += parts == 1 or labels[row] % parts == part
+        for move in range(count):
+            expect(rows, start + moves[2 * min(move + _LOOK_AHEAD, count - 1)])
+            row, cluster = start + moves[2 * move], np.int64(moves[2 * move + 1])
+            weight = weight_of(weights, row)
+            if cluster < 0:
+                cluster, weight = ~cluster, -weight
+            _book(rows, row, weight, points, totals, cluster)
+
+
+@kernel
+def count_moves(height: int, weights: np.ndarray, labels: np.ndarray, booked: np.ndarray) -> int:
+    moved = 0
+    if len(weights):
+        for row in range(height):
+            moved += (labels[row] != booked[row]) & (weights[row] > 0)
+    else:
+        for row in range(height):
+            moved += labels[row] != booked[row]
+    return moved
+
+
+@kernel
+def follow_centers(
+    centers: np.ndarray, seen: np.ndarray, totals: Totals, shift: np.ndarray
+) -> float:
+    """Copy `centers` to `seen`, note how far each moved, and carry each cluster's error along.
+
+    Returns the sum of the errors that are finite.
+    """
+    width, inertia = centers.shape[1], 0.0
+    for cluster in range(len(centers)):
+        tally, start = offset(totals.tally, cluster * TALLIES), cluster * width
+        highs = offset(totals.sums, cluster * 2 * totals.sums.shape[2])
+        lows = offset(highs, totals.sums.shape[2])
+        weight = tally[WEIGHT] + tally[WEIGHT_LOW]
+        squares = pulls = octet(0.0)
+        same = 0xFF
+        for column in range(0, width, OCTET):
+            old = load_first(seen, start + column, width - column)
+            new = load_first(centers, start + column, width - column)
+            if bits(old == new) == 0xFF:
+                continue
+            same, step = 0, new - old
+            pull = fused(old, -weight, load_octet(highs, column)) + load_octet(lows, column)
+            squares, pulls = squares + step * step, pulls + step * pull
+            store_first(seen, start + column, new, width - column)
+        square = total(squares)
+        shift[cluster] = 0.0 if same else root(square) + 1e-160 if square < np.inf else np.inf
+        if tally[COUNT]:
+            tally[ERROR] += weight * square - 2 * total(pulls)
+        tally[MOVES] = 0.0
+        inertia += tally[ERROR] if tally[ERROR] < np.inf else 0.0
+    return inertia
+
+
+@kernel
+def move_to_means(totals: Totals, chosen: np.ndarray, centers: np.ndarray) -> float:
+    """Put each chosen centre that has rows at their mean. Returns the sum of squared shifts."""
+    width = centers.shape[1]
+    shifts = octet(0.0)
+    for cluster in range(len(centers)):
+        tally, start = offset(totals.tally, cluster * TALLIES), cluster * width
+        if not (chosen[cluster] and tally[COUNT]):
+            continue
+        highs = offset(totals.sums, cluster * 2 * totals.sums.shape[2])
+        lows = offset(highs, totals.sums.shape[2])
+        weight, weight_low = add_exactly(tally[WEIGHT], 0.0, tally[WEIGHT_LOW])
+        share = 1.0 / weight
+        for column in range(0, width, OCTET):
+            high, low = load_octet(highs, column), load_octet(lows, column)
+            # One correction by the exact remainder makes the mean of equal rows that row.
+            mean = (high + low) * share
+            mean = mean + ((fused(mean, -weight, high) + low) - mean * weight_low) * share
+            step = mean - load_first(centers, start + column, width - column)
+            shifts = shifts + step * step
+            store_first(centers, start + column, mean, width - column)
+    return total(shifts)
+
+
+@kernel
+def add_by_label(
+    labels: np.ndarray, weights: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each row's 1, weight and weighted value to `out[:, label]`."""
+    for row in range(len(values)):
+        weight = weight_of(weights, row)
+        out[0, labels[row]] += 1
+        out[1, labels[row]] += weight
+        out[2, labels[row]] += weight * values[row] if weight else 0.0

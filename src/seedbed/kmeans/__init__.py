@@ -1,0 +1,1 @@
+"""The k-means algorithms, written against the passes of the engine."""

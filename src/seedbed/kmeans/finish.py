@@ -1,0 +1,57 @@
+"""From a run that has stopped to the model's final centres and labels."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from seedbed.kmeans.lloyd import Run
+
+_SIGN = np.uint64(1 << 63)
+
+
+def canonical_order(centers: np.ndarray) -> np.ndarray:
+    """The centres sorted by their first column, then their second, and so on."""
+    order = np.argsort(centers[:, 0], kind="stable")
+    leading = centers[order, 0]
+    if (leading[1:] > leading[:-1]).all():
+        return order
+    # As bytes that sort like the numbers: a key for each column would be slow on wide rows.
+    keys = (centers + 0.0).view(np.uint64)
+    keys = np.where(keys >= _SIGN, ~keys, keys | _SIGN).astype(">u8")
+    return np.argsort(keys.view(f"S{keys[0].nbytes}")[:, 0], kind="stable")
+
+
+def finish(run: Run, canonical: bool, as_stored: Callable[[np.ndarray], np.ndarray]) -> Run:
+    """Leave no cluster empty, and every label the one that `predict` will give.
+
+    Renumbering can hand a tied row to another cluster, and `as_stored` can round the centres,
+    so both are followed by an assignment, and that by more iterations if it undid convergence.
+    """
+    problem, held = run.problem, run.problem.n_held
+    for _ in range(len(run.centers) + 8):
+        if canonical:
+            order = np.concatenate((np.arange(held), held + canonical_order(run.centers[held:])))
+            run.assignment.renumber(order)
+            run.centers = run.centers[order]
+        run.centers = as_stored(run.centers)
+        run.assign()
+        empty = run.empty_clusters()
+        if len(empty) and run.refill(empty):
+            run.move_centers()
+            run.assign()
+        elif run.sums.moved and run.stop_reason == "converged" and run.n_iter < problem.max_iter:
+            run.iterate(problem.max_iter - run.n_iter, 0.0)
+        else:
+            break
+    else:
+        return finish_as_is(run, as_stored)
+    return run if run.sums.counts[held:].all() else finish_as_is(run, as_stored)
+
+
+def finish_as_is(run: Run, as_stored: Callable[[np.ndarray], np.ndarray]) -> Run:
+    """Drop the centres that have no rows, and move nothing else."""
+    kept = run.sums.counts > 0
+    kept[: run.problem.n_held] = True
+    smaller = Run(run.problem, as_stored(run.centers[kept]))
+    smaller.history, smaller.n_iter, smaller.stop_reason = run.history, run.n_iter, run.stop_reason
+    return smaller

@@ -1,0 +1,44 @@
+"""Rules for turning a cluster's sum into its centre."""
+
+import numpy as np
+
+from seedbed.engine.passes import Sums
+
+
+class Means:
+    """The ordinary rule, and the base of the others."""
+
+    #: A squared distance that this rule's own rounding can leave between a row and its centre.
+    negligible = 0.0
+
+    def place(self, sums: Sums, centers: np.ndarray, chosen: np.ndarray) -> float:
+        """Move the chosen centres that have rows, and return the sum of squared shifts."""
+        return sums.move_to_means(centers, chosen)
+
+    def admit(self, points: np.ndarray) -> np.ndarray:
+        """The nearest points that can be centres."""
+        return points
+
+
+class _Constrained(Means):
+    """For rules whose best centre is the admissible point nearest to the mean."""
+
+    def place(self, sums: Sums, centers: np.ndarray, chosen: np.ndarray) -> float:
+        chosen = chosen & (sums.counts > 0)
+        before = centers[chosen]
+        sums.move_to_means(centers, chosen)
+        centers[chosen] = after = self.admit(centers[chosen])
+        after -= before
+        return float(np.einsum("ij,ij->", after, after))
+
+
+class UnitMeans(_Constrained):
+    """Cosine: the mean of unit rows, scaled to unit length."""
+
+    negligible = 1e-28
+
+    def admit(self, points: np.ndarray) -> np.ndarray:
+        largest = np.abs(points).max(axis=1, keepdims=True)
+        points = points / np.where(largest > 0, largest, 1.0)
+        points[largest[:, 0] == 0, 0] = 1.0  # rows that cancel fit every direction equally well
+        return points / np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]

@@ -1,0 +1,44 @@
+"""k-means++ (Arthur and Vassilvitskii, 2007), in far fewer than k passes.
+
+A pool of candidates is drawn by squared distance and surveyed in one pass. As centres are added
+the pool goes stale, so each candidate is accepted with probability (its squared distance now) /
+(its squared distance when drawn). That is rejection sampling: every accepted candidate has
+exactly the law of a fresh draw.
+"""
+
+import math
+
+import numpy as np
+
+from seedbed.engine.passes import Cover
+from seedbed.kmeans.seeding.request import Request
+
+
+def plus_plus(request: Request) -> np.ndarray:
+    cover, centers = request.begin()
+    trials = request.n_local_trials or 2 + int(math.log(request.n_clusters))
+    while len(centers) < request.n_clusters and _use_one_pool(request, cover, centers, trials):
+        pass
+    return np.array(centers)
+
+
+def _use_one_pool(request: Request, cover: Cover, centers: list[np.ndarray], trials: int) -> bool:
+    """Add as many centres as one pool yields. False if no row is left to draw."""
+    steps = min(len(centers) / 3, 1.3 * (request.n_clusters - len(centers)))
+    size = max(trials, min(int(steps * max(trials, 3)) // 8 * 8, cover.pool_limit))
+    shares, chances = request.random.random((2, size))
+    rows = cover.draw(shares)
+    if not len(rows):
+        return False
+    points = request.engine.take(rows)
+    pool, hurdles = cover.survey(points), chances * cover.squares_of(rows)
+    accepted = np.arange(trials)
+    while len(accepted) == trials and len(centers) < request.n_clusters:
+        winner = pool.best_of(accepted)
+        pool.adopt(winner)
+        centers.append(points[winner].copy())
+        request.report(len(centers))
+        unused = accepted[-1] + 1
+        passed = cover.squares_of(rows[unused:]) > hurdles[unused:]
+        accepted = passed.nonzero()[0][:trials] + unused
+    return True

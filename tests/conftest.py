@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """Gives the path of a public data set, or skips the test if it is absent."""
+    folder = Path(os.environ.get("SEEDBED_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+    def find(name):
+        if not (folder / name).exists():
+            pytest.skip(f"{name} is not in {folder}; set SEEDBED_DATA")
+        return folder / name
+
+    return find
