@@ -85,16 +85,15 @@ def run_one(comparison, peers):
 
     ranked = sorted(timings.items(), key=lambda item: item[1].best)
     ratio = ranked[0][1].best / ours.best if ranked else None
-    verdict = (
-        f"{ratio:5.2f}x {'meets ' if ratio >= comparison.target else 'MISSES'}" if ranked else ""
-    )
+    verdict = "no peer"
+    if ratio:
+        outcome = "meets " if ratio >= comparison.target else "MISSES"
+        verdict = f"{ratio:5.2f}x {outcome} {comparison.target:g}x"
     notes = [cell(*item) for item in [(OURS, ours), *ranked]]
     if ours.first > 2 * ours.best + 0.5:
         notes.append(f"our first call, with compiling: {seconds(ours.first)}")
     notes += [f"{name} is not installed" for name in missing]
-    print(
-        f"  {comparison.case:22}{verdict} {comparison.target:g}x | {'; '.join(notes)}", flush=True
-    )
+    print(f"  {comparison.case:22}{verdict} | {'; '.join(notes)}", flush=True)
     return ratio
 
 

@@ -1,8 +1,12 @@
 """What the processor that numba compiles for can do, and the tile shape that follows."""
 
+from typing import Any
+
+import numba
 from llvmlite import binding
-from numba.core import config
 from numba.core.codegen import get_host_cpu_features
+
+config: Any = numba.config  # its settings are made at run time
 
 _PROBE = """
 define void @probe(ptr %integers, ptr %halves, ptr %floats) {
