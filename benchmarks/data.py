@@ -27,8 +27,9 @@ def embed(texts):
 
     tokenizer = Tokenizer.from_file(hf_hub_download(_EMBEDDING_MODEL, "tokenizer.json"))
     model = onnxruntime.InferenceSession(hf_hub_download(_EMBEDDING_MODEL, "onnx/model.onnx"))
-    encoded = [tokenizer.encode(text) for text in texts]
-    tokens = [list(each.ids)[: sum(each.attention_mask)] for each in encoded]
+    tokenizer.padding = None
+    encode = tokenizer.compile().encode
+    tokens = [list(encode(text).ids) for text in texts]
     lengths, vectors = np.array([len(ids) for ids in tokens]), np.empty((len(texts), 384), "f4")
     for length in np.unique(lengths):  # texts of one length need no padding
         alike = np.flatnonzero(lengths == length)

@@ -30,3 +30,18 @@ class Step(NamedTuple):
     iteration: int
     inertia: float
     moved: int  #: rows that changed cluster
+
+
+class KScore(NamedTuple):
+    """One line of `k_scores_`."""
+
+    k: int
+    inertia: float  #: the least found for this k
+    score: float  #: the Calinski-Harabasz index; for "split", the share of the error saved
+
+
+class Silhouette(NamedTuple):
+    mean: float  #: over all rows, each cluster counting by its size
+    by_cluster: np.ndarray
+    rows: np.ndarray  #: the rows that were scored, cluster by cluster
+    values: np.ndarray  #: their silhouettes

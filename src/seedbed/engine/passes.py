@@ -58,6 +58,13 @@ class Sums(NamedTuple):
         return Sums(self.moved, self.inertia, Totals(*merged))
 
 
+class SizeLimits(NamedTuple):
+    """The least and the most rows for each cluster."""
+
+    least: np.ndarray
+    most: np.ndarray
+
+
 class Description(NamedTuple):
     """Exact figures for each cluster."""
 
@@ -79,12 +86,27 @@ class Assignment(Protocol):
         """Put a few rows in other clusters, until the next `assign`."""
 
     def renumber(self, order: np.ndarray) -> None:
-        """Call cluster `order[i]` cluster i from now on."""
+        """Call cluster `order[i]` cluster i from now on. Any left out must be parked."""
 
     def describe(self) -> Description: ...
 
     def furthest(self, count: int) -> tuple[Picks, np.ndarray]:
         """Rows with weight that are furthest from their centres, in order, and their labels."""
+
+    def members(self, clusters: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """From each of these clusters, the row at that share, in [0, 1), of its weight."""
+
+    def removal_costs(self) -> np.ndarray:
+        """About how much the error would rise if each centre alone were parked."""
+
+    def close_calls(self) -> tuple[Picks, np.ndarray]:
+        """Rows that might lower the error by changing cluster, and their labels."""
+
+    def widths(self) -> np.ndarray:
+        """The range of each column within each cluster."""
+
+    def split(self, cluster: int, column: int, new: int) -> Sums:
+        """Transfer to cluster `new` the rows that are above their centre in this column."""
 
     def labels(self) -> np.ndarray: ...
 
@@ -131,7 +153,8 @@ class Engine(Protocol):
     width: int
     threads: Threads
 
-    def start_assignment(self, n_clusters: int) -> Assignment: ...
+    def start_assignment(self, n_clusters: int, limits: SizeLimits | None = None) -> Assignment:
+        """With `limits`, `assign` gives the cheapest labels that meet them."""
 
     def start_cover(self, n_clusters: int) -> Cover:
         """`n_clusters` is how many centres to expect."""
@@ -159,6 +182,9 @@ class Engine(Protocol):
 
     def deviations(self) -> np.ndarray:
         """Each column's sample standard deviation, with weights counting as repeated rows."""
+
+    def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first column's sorted values, each once, with their weights."""
 
     def pass_cycles(self, n_clusters: int) -> float:
         """The estimated cost of measuring every row against that many centres."""

@@ -1,5 +1,6 @@
 """The `KMeans` estimator."""
 
+import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
-from seedbed.core.records import Metrics
+from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import (
@@ -28,14 +29,67 @@ from seedbed.estimators.inputs import (
 )
 from seedbed.estimators.space import Space
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
+from seedbed.kmeans.choose_k import estimate_k
 from seedbed.kmeans.finish import finish
-from seedbed.kmeans.fit import best_run
+from seedbed.kmeans.fit import Plan, best_run
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
+from seedbed.kmeans.refine import EFFORTS, Effort
+from seedbed.kmeans.silhouette import silhouette
+from seedbed.kmeans.size_limits import are_alike, as_limits
+from seedbed.kmeans.split_rule import grow_by_splitting
+from seedbed.kmeans.stream import Past, absorb
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """K-means clustering with exact labels."""
+    """K-means clustering. Every label is the nearest centre as float64 differences find it.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters, or with `estimate_k` the most to consider.
+    init : str, array or callable
+        "auto", "random", "furthest", "k-means++", "k-means||", "canopy" or "bisecting"; starting
+        centres, which keep their order; or `init(X, n_clusters, random_state)`.
+    n_local_trials : int or None
+        Candidates for each k-means++ step. None is 2 + ln k, and 1 is the textbook algorithm.
+    n_init : int or "auto"
+        Starts to try. "auto" is 10 for "random" or a callable, and otherwise 1.
+    refine : "auto", "off", "quick" or "thorough"
+        Local search after Lloyd's iteration. "auto" is "quick" with `init="auto"`, else "off".
+    max_iter : int
+        The most iterations in one descent.
+    tol : float
+        Stop when the centres' squared shifts add up to this share of the mean column variance.
+        0 runs until no label changes.
+    metric : "euclidean" or "cosine"
+        Cosine scales rows and centres to length 1. A zero row has no weight, and gets label 0.
+    standardize : bool or "auto"
+        Divide each column by its sample standard deviation. "auto" is off for all-numeric input.
+    estimate_k : bool or "split"
+        True chooses k from 1 to `n_clusters`; "split" does so by H2O's rule.
+    min_size, max_size : int, list of int or None
+        Limits on the rows in each cluster. They bind `labels_`, not `predict`.
+    fixed_centers : array or None
+        Centres that never move. They are the first clusters, and count towards `n_clusters`.
+    device : "auto" or "cpu"
+    n_jobs : int or None
+        Threads; None is all cores. The result does not depend on it.
+    random_state : int, generator or None
+    verbose : bool
+        Print progress to standard error.
+    callback : callable or None
+        Called with each `Progress` event. Returning True ends the fit early, with a usable model.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array, in the input's units
+    labels_, inertia_, n_iter_, n_clusters_
+    stop_reason_ : "converged", "tol", "max_iter", "callback" or "partial_fit"
+    history_ : list of `Step`
+    metrics_ : `Metrics`
+    k_scores_ : list of `KScore`, after a fit with `estimate_k`
+    """
 
     def __init__(
         self,
@@ -49,6 +103,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tol: float = 1e-4,
         metric: str = "euclidean",
         standardize: bool | str = "auto",
+        estimate_k: bool | str = False,
+        min_size: Any = None,
+        max_size: Any = None,
+        fixed_centers: Any = None,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -64,6 +122,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.tol = tol
         self.metric = metric
         self.standardize = standardize
+        self.estimate_k = estimate_k
+        self.min_size = min_size
+        self.max_size = max_size
+        self.fixed_centers = fixed_centers
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -78,29 +140,46 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         model._rows(centers, reset=True)
         model._space = Space(model._is_cosine())
         model.cluster_centers_ = model._space.admit(points, "centres")
-        model.n_clusters_ = len(points)
+        model.n_clusters_, model._past = len(points), Past(np.zeros(len(points)), points.copy())
         return model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. A row of weight w counts as w copies; `y` is ignored."""
         rows = self._rows(X, reset=True)
         weights, threads = as_weights(sample_weight, rows.shape[0]), Threads(self.n_jobs)
-        k = whole_number("n_clusters", self.n_clusters)
-        enough_rows(k, rows.shape[0])
         one_of("device", self.device, ("auto", "cpu"))
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
         space = Space.learn(
             rows, weights, threads, self._is_cosine(), standardize not in ("auto", False)
         )
-        engine, held = space.open(rows, weights, threads), np.empty((0, rows.shape[1]))
-        problem = self._problem(engine, space)
-        start = plan_start(
-            self.init, k, self.n_local_trials, rows, space, engine, problem.monitor, held
-        )
-        run = best_run(problem, start, k, self._restarts(), generator(self.random_state))
-        self._keep(finish(run, not is_user_points(self.init), space.as_stored), space)
-        if self.n_clusters_ < k:
-            warn_of_repeats(self.n_clusters_, k, f"n_clusters_ is {self.n_clusters_}")
+        problem, held = self._problem(space.open(rows, weights, threads), space)
+        self.__dict__.pop("k_scores_", None)
+        if one_of("estimate_k", self.estimate_k, (False, True, "split")):
+            run = self._fit_any_k(problem, space)
+        else:
+            run = self._fit_given_k(problem, space, rows, held)
+        self._keep(run, space, Past.of(run))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first is an ordinary fit; later ones keep the numbering.
+
+        Each centre becomes the mean of all the rows it has been given. `labels_`, `inertia_` and
+        `metrics_` describe the latest batch.
+        """
+        if self.min_size is not None or self.max_size is not None:
+            raise InputError("min_size and max_size need all the rows at once; use fit")
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        engine, centers = self._open(X, sample_weight)
+        problem, _ = self._problem(engine, self._space)
+        k = len(centers) if self.estimate_k else max(len(centers), self.n_clusters)
+        run, past = absorb(problem, centers, self._past, k)
+        run.centers = self._space.as_stored(run.centers)
+        run.assign()
+        run.n_iter, run.stop_reason = getattr(self, "n_iter_", 0) + 1, "partial_fit"
+        run.history = [Step("partial_fit", run.n_iter, run.sums.inertia, engine.height)]
+        self._keep(run, self._space, past)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -114,9 +193,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         single = getattr(X, "dtype", None) == np.float32
         return engine.distances(centers, np.dtype(np.float32 if single else np.float64))
 
+    def distances(self, X: Any, labels: np.ndarray | None = None) -> np.ndarray:
+        """Each row's distance to its nearest centre, or to the one that `labels` names."""
+        engine, centers = self._open(X)
+        return np.sqrt(engine.squares_to(centers, self._labels_for(engine, centers, labels)))
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
-        return -self.evaluate(X, sample_weight).tot_withinss
+        engine, centers = self._open(X, sample_weight)
+        squares = engine.squares_to(centers, engine.nearest(centers))
+        return -float((squares * engine.weights_of(np.arange(engine.height))).sum())
 
     def evaluate(self, X: Any, sample_weight: Any = None) -> Metrics:
         """What `metrics_` holds for the training rows, for any rows."""
@@ -124,8 +210,53 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         run = Run(Problem(engine, self._space.rule), centers)
         return run.problem.metrics(run.assignment, run.sums)
 
+    def silhouette(self, X: Any, labels: np.ndarray | None = None) -> Silhouette:
+        """How well the rows sit in their clusters, from -1 to 1, on a sample of each cluster."""
+        engine, centers = self._open(X)
+        return silhouette(engine, self._labels_for(engine, centers, labels), len(centers))
+
+    def _fit_given_k(self, problem: Problem, space: Space, rows: Any, held: np.ndarray) -> Run:
+        engine, k = problem.engine, whole_number("n_clusters", self.n_clusters)
+        if len(held) > k:
+            raise InputError(f"there are {len(held)} fixed centres, but n_clusters={k}")
+        enough_rows(k, engine.height)
+        limits = as_limits(self.min_size, self.max_size, k, engine.height)
+        start = plan_start(
+            self.init, k, self.n_local_trials, rows, space, engine, problem.monitor, held
+        )
+        effort = self._effort(by_default=isinstance(self.init, str) and self.init == "auto")
+        plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
+        canonical = not plan.numbered and (limits is None or are_alike(limits))
+        run = finish(
+            best_run(problem, plan, generator(self.random_state)), canonical, space.as_stored
+        )
+        if len(run.centers) < k:
+            warn_of_repeats(len(run.centers), k, f"n_clusters_ is {len(run.centers)}")
+        return run
+
+    def _fit_any_k(self, problem: Problem, space: Space) -> Run:
+        for name in ("min_size", "max_size", "fixed_centers"):
+            if getattr(self, name) is not None:
+                raise InputError(f"estimate_k cannot be combined with {name}")
+        limit = whole_number("n_clusters", self.n_clusters)
+        if self.estimate_k == "split":
+            run, self.k_scores_ = grow_by_splitting(problem, limit)
+        else:
+            centers, self.k_scores_ = estimate_k(problem, limit)
+            plan = Plan(len(centers), lambda _: centers, effort=self._effort(by_default=False))
+            run = best_run(problem, plan, generator(0))
+        run = finish(run, self.estimate_k != "split", space.as_stored)
+        if len(run.centers) == limit > 1:
+            message = f"estimate_k chose its upper limit, {limit}; a larger k may fit better"
+            warnings.warn(message, stacklevel=3)
+        return run
+
     def _is_cosine(self) -> bool:
         return one_of("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+
+    def _effort(self, by_default: bool) -> Effort | None:
+        refine = one_of("refine", self.refine, ("auto", "off", *EFFORTS))
+        return EFFORTS.get("quick" if refine == "auto" and by_default else refine)
 
     def _restarts(self) -> int:
         if isinstance(self.n_init, str) and self.n_init == "auto":
@@ -134,18 +265,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         restarts = whole_number("n_init", self.n_init)
         return 1 if is_user_points(self.init) else restarts
 
-    def _problem(self, engine: Engine, space: Space) -> Problem:
+    def _problem(self, engine: Engine, space: Space) -> tuple[Problem, np.ndarray]:
+        """The problem, and the centres that are held."""
         if not (isinstance(self.tol, float | Real) and self.tol >= 0):
             raise InputError(f"tol must be a number, at least 0; got {self.tol!r}")
         listeners: list[Listener] = [Printer()] if self.verbose else []
         if self.callback is not None:
             listeners.append(self.callback)
-        max_iter = whole_number("max_iter", self.max_iter)
-        return Problem(engine, space.rule, max_iter, float(self.tol), Monitor(*listeners))
+        held = np.empty((0, engine.width))
+        if self.fixed_centers is not None:
+            given = as_centers(self.fixed_centers, "fixed centres", engine.width)
+            held = space.admit(given, "fixed centres")
+        max_iter, monitor = whole_number("max_iter", self.max_iter), Monitor(*listeners)
+        return Problem(engine, space.rule, max_iter, float(self.tol), monitor, len(held)), held
 
-    def _keep(self, run: Run, space: Space) -> None:
+    def _keep(self, run: Run, space: Space, past: Past) -> None:
         self.metrics_ = run.problem.metrics(run.assignment, run.sums)
-        self._space = space
+        self._space, self._past = space, past
         self.cluster_centers_ = space.to_original(run.centers)
         self.labels_ = run.assignment.labels()
         self.inertia_ = self.metrics_.tot_withinss
@@ -176,6 +312,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 f"cluster_centers_ has shape {centers.shape}, for {engine.width} columns"
             )
         return engine, centers
+
+    @staticmethod
+    def _labels_for(engine: Engine, centers: np.ndarray, labels: Any) -> np.ndarray:
+        if labels is None:
+            return engine.nearest(centers)
+        labels = np.asarray(labels)
+        if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
+            raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")
+        return labels.astype(np.int32)
 
     @property
     def _n_features_out(self) -> int:

@@ -47,6 +47,18 @@ class DenseRows(NamedTuple):
     column_factors: int
 
 
+def address_of(array: np.ndarray | None) -> int:
+    return 0 if array is None else array.ctypes.data
+
+
+def dense_rows(
+    array: np.ndarray, by_row: np.ndarray | None = None, by_column: np.ndarray | None = None
+) -> DenseRows:
+    height, width = array.shape
+    factors = address_of(by_row), address_of(by_column)
+    return DenseRows(address_of(array), array.itemsize, height, width, *factors)
+
+
 class SparseRows(NamedTuple):
     """CSR rows without repeated entries, their factors already applied."""
 

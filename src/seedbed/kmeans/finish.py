@@ -28,11 +28,12 @@ def finish(run: Run, canonical: bool, as_stored: Callable[[np.ndarray], np.ndarr
     so both are followed by an assignment, and that by more iterations if it undid convergence.
     """
     problem, held = run.problem, run.problem.n_held
+    run.drop_parked()
     for _ in range(len(run.centers) + 8):
         if canonical:
-            order = np.concatenate((np.arange(held), held + canonical_order(run.centers[held:])))
-            run.assignment.renumber(order)
-            run.centers = run.centers[order]
+            run.renumber(
+                np.concatenate((np.arange(held), held + canonical_order(run.centers[held:])))
+            )
         run.centers = as_stored(run.centers)
         run.assign()
         empty = run.empty_clusters()
@@ -44,12 +45,14 @@ def finish(run: Run, canonical: bool, as_stored: Callable[[np.ndarray], np.ndarr
         else:
             break
     else:
-        return finish_as_is(run, as_stored)
-    return run if run.sums.counts[held:].all() else finish_as_is(run, as_stored)
+        return _without_empty(run, as_stored)
+    return run if run.sums.counts[held:].all() else _without_empty(run, as_stored)
 
 
-def finish_as_is(run: Run, as_stored: Callable[[np.ndarray], np.ndarray]) -> Run:
+def _without_empty(run: Run, as_stored: Callable[[np.ndarray], np.ndarray]) -> Run:
     """Drop the centres that have no rows, and move nothing else."""
+    if run.problem.limits is not None:
+        return run  # each limit belongs to a cluster number
     kept = run.sums.counts > 0
     kept[: run.problem.n_held] = True
     smaller = Run(run.problem, as_stored(run.centers[kept]))

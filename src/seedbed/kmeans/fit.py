@@ -1,12 +1,19 @@
 """One whole fit: starts, Lloyd's iteration, and the best of several."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from seedbed.core.randomness import streams
+from seedbed.engine.passes import SizeLimits
 from seedbed.kmeans.lloyd import Run
+from seedbed.kmeans.one_column import optimal_centers
 from seedbed.kmeans.problem import Problem
+from seedbed.kmeans.refine import Effort, refine, spare_centers
+from seedbed.kmeans.size_limits import impose
 
 #: Below this many cycles a pass, threads do better on whole restarts than on parts of a pass.
 _SMALL_PASS = 3e6
@@ -16,21 +23,51 @@ _TINY_PASS = 1e5
 Start = Callable[[np.random.Generator], np.ndarray]
 
 
-def descend(problem: Problem, centers: np.ndarray) -> Run:
-    """Lloyd's iteration from these centres."""
+def descend(
+    problem: Problem, centers: np.ndarray, effort: Effort | None, random: np.random.Generator
+) -> Run:
+    """Lloyd's iteration from these centres, then local search if there is an `effort`."""
+    k = len(centers)
+    searching = effort is not None and problem.n_held < k > 1
+    if effort and searching:
+        parked = np.full((spare_centers(effort, k - problem.n_held), centers.shape[1]), np.inf)
+        centers = np.concatenate((centers, parked))
     run = Run(problem, centers)
+    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+    if effort and searching and run.sums.inertia > 0 and not problem.monitor.stopped:
+        refine(run, effort, random)
+    return run
+
+
+class Plan(NamedTuple):
+    """How to fit k clusters."""
+
+    k: int
+    start: Start
+    n_init: int = 1
+    effort: Effort | None = None
+    limits: SizeLimits | None = None
+    #: The user gave the starts, so each keeps its number.
+    numbered: bool = False
+
+
+def _one_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
+    centers = problem.rule.admit(plan.start(random))
+    if plan.limits is None:
+        return descend(problem, centers, plan.effort, random)
+    if plan.numbered:
+        return descend(replace(problem, limits=plan.limits), centers, None, random)
+    run = impose(descend(problem, centers, plan.effort, random), plan.limits)
     run.iterate(problem.max_iter, problem.least_shift(run.sums))
     return run
 
 
-def best_run(
-    problem: Problem, start: Start, n_clusters: int, n_init: int, random: np.random.Generator
-) -> Run:
+def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
     """The run with the least error; of equals, the first."""
-
-    def one_run(stream: np.random.Generator) -> Run:
-        return descend(problem, problem.rule.admit(start(stream)))
-
+    n_init, n_clusters, one_run = plan.n_init, plan.k, partial(_one_run, problem, plan)
+    plain = problem.rule.is_mean and not problem.n_held and not plan.numbered
+    if plan.effort and plain and problem.engine.width == 1 and plan.limits is None:
+        return descend(problem, optimal_centers(problem.engine, plan.k), None, random)
     if n_init == 1:
         return one_run(random)
     threads = problem.engine.threads

@@ -11,13 +11,25 @@ class Run:
 
     def __init__(self, problem: Problem, centers: np.ndarray) -> None:
         self.problem, self.centers = problem, np.array(centers, np.float64, order="C")
-        self.assignment = problem.engine.start_assignment(len(centers))
+        self.assignment = problem.engine.start_assignment(len(centers), problem.limits)
         self.history: list[Step] = []
         self.n_iter, self.stop_reason = 0, "max_iter"
         self.assign()
 
     def assign(self) -> None:
         self.sums = self.assignment.assign(self.centers)
+
+    def parked(self) -> np.ndarray:
+        return (self.centers[:, 0] == np.inf).nonzero()[0]
+
+    def renumber(self, order: np.ndarray) -> None:
+        self.assignment.renumber(order)
+        self.centers = self.centers[order]
+
+    def drop_parked(self) -> None:
+        if len(self.parked()):
+            self.renumber((self.centers[:, 0] < np.inf).nonzero()[0])
+            self.assign()
 
     def empty_clusters(self) -> np.ndarray:
         """Clusters without rows, other than those held or parked."""
@@ -45,24 +57,35 @@ class Run:
         chosen[: self.problem.n_held] = False
         return self.problem.rule.place(self.sums, self.centers, chosen)
 
-    def iterate(self, max_iter: int, least_shift: float) -> None:
+    def iterate(
+        self, max_iter: int, least_shift: float, least_moves: int = 1, from_means: bool = False
+    ) -> None:
         """Run Lloyd's iteration, counting and stopping as scikit-learn does."""
-        monitor, first = self.problem.monitor, True
-        self.stop_reason = "max_iter"
-        for _ in range(max_iter):
+        monitor, self.stop_reason = self.problem.monitor, "max_iter"
+        for iteration in range(1, max_iter + 1):
             self.n_iter += 1
             self.history.append(Step("lloyd", self.n_iter, self.sums.inertia, self.sums.moved))
-            monitor.report("lloyd", self.n_iter, self.problem.max_iter, self.sums.inertia)
+            monitor.report("lloyd", iteration, max_iter, self.sums.inertia)
             if monitor.stopped:
                 self.stop_reason = "callback"
                 return
-            settled, empty = not (first or self.sums.moved), self.empty_clusters()
+            moved, empty = self.sums.moved if from_means else np.inf, self.empty_clusters()
             repairing = bool(len(empty)) and self.refill(empty)
-            if settled and not repairing:
+            if not (moved or repairing):
                 self.stop_reason = "converged"
                 return
-            shift, first = self.move_centers(every=first), False
+            shift, from_means = self.move_centers(every=not from_means), True
             self.assign()
-            if shift <= least_shift and not repairing:
-                self.stop_reason = "tol" if self.sums.moved else "converged"
+            if (shift <= least_shift or moved < least_moves) and not repairing:
+                self.stop_reason = "tol" if shift and self.sums.moved else "converged"
+                return
+
+    def relax(self, settled: float) -> None:
+        """Iterate, unrecorded, until a step saves under this share of a mean cluster's error."""
+        share = settled / (len(self.centers) - len(self.parked()))
+        for iteration in range(self.problem.max_iter):
+            before = self.sums.inertia
+            self.move_centers(every=not iteration)
+            self.assign()
+            if not self.sums.moved or before - self.sums.inertia <= share * before:
                 return

@@ -6,7 +6,7 @@ import numpy as np
 
 from seedbed.core.progress import Monitor
 from seedbed.core.records import Metrics
-from seedbed.engine.passes import Assignment, Engine, Sums
+from seedbed.engine.passes import Assignment, Engine, SizeLimits, Sums
 from seedbed.kmeans.rules import Means
 
 
@@ -19,6 +19,7 @@ class Problem:
     monitor: Monitor = field(default_factory=Monitor)
     #: How many of the first centres never move.
     n_held: int = 0
+    limits: SizeLimits | None = None
     _totss: float | None = None
 
     def totss(self, sums: Sums) -> float:

@@ -10,6 +10,11 @@ class Means:
 
     #: A squared distance that this rule's own rounding can leave between a row and its centre.
     negligible = 0.0
+    is_mean = True
+
+    def variables(self, width: int) -> tuple[np.ndarray, int]:
+        """The working columns that are numbers, and how many of the user's columns there are."""
+        return np.arange(width), width
 
     def place(self, sums: Sums, centers: np.ndarray, chosen: np.ndarray) -> float:
         """Move the chosen centres that have rows, and return the sum of squared shifts."""
@@ -22,6 +27,8 @@ class Means:
 
 class _Constrained(Means):
     """For rules whose best centre is the admissible point nearest to the mean."""
+
+    is_mean = False
 
     def place(self, sums: Sums, centers: np.ndarray, chosen: np.ndarray) -> float:
         chosen = chosen & (sums.counts > 0)

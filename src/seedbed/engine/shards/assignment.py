@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from seedbed.engine.passes import Description, Picks, Sums
+from seedbed.engine.passes import Description, Picks, SizeLimits, Sums
 from seedbed.engine.shards.cpu import RowStore, Search, whole_tiles
+from seedbed.engine.shards.limited import LimitedSearch
+from seedbed.kernels import moves, totals
 from seedbed.kernels import rows as row_kernels
-from seedbed.kernels import totals
 from seedbed.kernels.totals import Totals
 from seedbed.kernels.vectors import OCTET
 
@@ -13,11 +14,12 @@ from seedbed.kernels.vectors import OCTET
 _CANCELLED = 1e-6
 #: What Python spends on one pass, whatever its size.
 _PASS_CYCLES = 60_000
+_PICKED_CELLS = 4_000_000
 
 
 class CpuAssignment:
-    def __init__(self, store: RowStore, n_clusters: int) -> None:
-        self._store = store
+    def __init__(self, store: RowStore, n_clusters: int, limits: SizeLimits | None) -> None:
+        self._store, self._limits = store, limits
         self._labels = np.zeros(whole_tiles(store.height), np.int32)
         self._booked = self._labels - 1  # where each row is counted in the totals
         self._points = store.points(np.zeros((n_clusters, store.width)))
@@ -38,8 +40,14 @@ class CpuAssignment:
             row_kernels.measure_lengths(points, np.flatnonzero(shift))
         if self._search is None:
             shift[:] = np.inf
-            self._search = self._store.start_search(points, repeated=True)
+            self._search = (
+                self._store.start_search(points, repeated=True)
+                if self._limits is None
+                else LimitedSearch(self._store, self._limits)
+            )
         self.work += self._search.update(points, shift, self._labels)
+        if len(self._store.blank_rows) and self._limits is None:
+            self._labels[self._store.blank_rows] = 0
         return self._book()
 
     def transfer(self, rows: np.ndarray, clusters: np.ndarray) -> Sums:
@@ -68,10 +76,10 @@ class CpuAssignment:
         return Sums(moved, inertia, self._totals)
 
     def renumber(self, order: np.ndarray) -> None:
-        new_numbers = np.empty(len(order), np.int32)
+        new_numbers = np.zeros(len(self._shift), np.int32)
         new_numbers[order] = np.arange(len(order))
         self._labels = new_numbers.take(self._labels)
-        self._booked = self._labels.copy()
+        self._booked, self._shift = self._labels.copy(), self._shift[: len(order)]
         self._points = self._store.points(self._points.coordinates[order])
         self._totals = Totals(self._totals.sums[order], self._totals.tally[order])
         assert self._search is not None
@@ -96,6 +104,52 @@ class CpuAssignment:
     def furthest(self, count: int) -> tuple[Picks, np.ndarray]:
         picks = self._store.pick_furthest(self._squares(), count)
         return picks, self._labels[picks.rows]
+
+    def members(self, clusters: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        store, count = self._store, len(self._shift)
+        left, found = np.full(count, -1.0), np.zeros(count, np.int64)
+        left[clusters] = shares * self._totals.tally[clusters, totals.WEIGHT]
+        moves.find_members(store.height, store.weights, self._labels, left, found)
+        return found[clusters]
+
+    def _two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self._search is not None
+        self._search.forget(slice(None))
+        labels = self._labels.copy()
+        self.work += self._search.update(self._points, np.zeros(len(self._shift)), labels)
+        self.work += 10 * self._store.height
+        return self._search.two_least()
+
+    def removal_costs(self) -> np.ndarray:
+        near, far = self._two_least()
+        return self._add_by_label(far - near)[2]
+
+    def close_calls(self) -> tuple[Picks, np.ndarray]:
+        store, (near, far) = self._store, self._two_least()
+        sizes = np.where(
+            self._totals.tally[:, totals.COUNT] > 0, self._totals.tally[:, totals.WEIGHT], np.nan
+        )
+        weights = store.weights if len(store.weights) else 1.0
+        # Leaving saves d / (1 - w / W), and joining costs at least d / (1 + w / the least W).
+        leaving = np.maximum(1 - weights / sizes.take(self._labels[: store.height]), 1e-9)
+        promise = np.fmax(near / leaving - far / (1 + weights / np.nanmin(sizes)), 0.0)
+        # Each will be measured against every centre, so take what a few passes would cost.
+        most = 256 + int(4 * store.pass_cycles(len(sizes)) / (len(sizes) * store.distance_cycles))
+        picks = store.pick_furthest(promise, min(most, 1 + _PICKED_CELLS // store.width))
+        self.work += len(picks.rows) * len(sizes) * store.distance_cycles
+        return picks._replace(squares=near[picks.rows]), self._labels[picks.rows]
+
+    def widths(self) -> np.ndarray:
+        store = self._store
+        ranges = np.full((2, len(self._shift), store.width), np.inf)
+        ranges[1] = -np.inf
+        moves.widen_ranges(store.rows, store.weights, self._labels, np.zeros(store.width), ranges)
+        return np.maximum(ranges[1] - ranges[0], 0.0)
+
+    def split(self, cluster: int, column: int, new: int) -> Sums:
+        above = self._store.column(column) > self._points.coordinates[cluster, column]
+        rows = np.flatnonzero(above & (self._labels[: len(above)] == cluster))
+        return self.transfer(rows, np.full(len(rows), new))
 
     def labels(self) -> np.ndarray:
         return self._labels[: self._store.height].copy()

@@ -43,6 +43,8 @@ class RowStore(ABC):
 
     #: Rows in the blocks that a cover's lists are kept by.
     block_height = 1024
+    #: Rows that could not be scaled to unit length. They have no weight, and get label 0.
+    blank_rows = np.empty(0, np.int64)
 
     def __init__(
         self, rows: Rows, weights: np.ndarray | None, threads: Threads, spare_bytes: int
@@ -55,6 +57,9 @@ class RowStore(ABC):
 
     @abstractmethod
     def points(self, coordinates: np.ndarray) -> Points: ...
+
+    @abstractmethod
+    def column(self, column: int) -> np.ndarray: ...
 
     @abstractmethod
     def start_search(self, points: Points, repeated: bool) -> Search: ...
@@ -175,6 +180,14 @@ class RowStore(ABC):
         # Weights that add up to about one are shares, not counts, and leave no n - 1.
         return np.sqrt(squares[: self.width] / (whole - 1 if whole >= 2 else whole))
 
+    def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
+        self.check()
+        if not len(self.weights):
+            values, counts = np.unique(self.column(0), return_counts=True)
+            return values, counts.astype(float)
+        values, places = np.unique(self.column(0)[self.weights > 0], return_inverse=True)
+        return values, np.bincount(places, self.weights[self.weights > 0])
+
     def _unit_factors(self) -> tuple[np.ndarray, np.ndarray | None]:
         """What scales each row to length 1, and the weights with none left on a zero row."""
         squares = self.squares_to(np.zeros((1, self.width)), np.zeros(self.height, np.int32))
@@ -187,6 +200,8 @@ class RowStore(ABC):
         labels = np.zeros(whole_tiles(self.height), np.int32)
         shift = np.full(len(points.coordinates), np.inf)
         self.start_search(points, repeated=False).update(points, shift, labels)
+        if len(self.blank_rows):
+            labels[self.blank_rows] = 0
         return labels[: self.height]
 
     def nearest(self, centers: np.ndarray) -> np.ndarray:

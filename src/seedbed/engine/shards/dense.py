@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from seedbed.core.threads import Threads
-from seedbed.engine.passes import Assignment, Cover, Engine
+from seedbed.engine.passes import Assignment, Cover, Engine, SizeLimits
 from seedbed.engine.shards.assignment import CpuAssignment
 from seedbed.engine.shards.cover import CpuCover
 from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search, whole_tiles
@@ -13,14 +13,13 @@ from seedbed.engine.shards.pruning import ScreenedSearch, bytes_saving
 from seedbed.engine.shards.screens import (
     Form,
     Screens,
-    dense_rows,
     evenly,
     pair_cycles,
     slots_for,
 )
 from seedbed.kernels import cover, rows
 from seedbed.kernels.cover import Lists, Reach
-from seedbed.kernels.rows import Points
+from seedbed.kernels.rows import Points, dense_rows
 from seedbed.kernels.target import MULTIPLIES_BYTES
 
 _NO_LENGTHS = np.empty((0, 2))
@@ -49,8 +48,8 @@ class DenseShard(RowStore):
         self._in_bytes: bool | None = None
         self._lock = threading.Lock()
 
-    def start_assignment(self, n_clusters: int) -> Assignment:
-        return CpuAssignment(self, n_clusters)
+    def start_assignment(self, n_clusters: int, limits: SizeLimits | None = None) -> Assignment:
+        return CpuAssignment(self, n_clusters, limits)
 
     def start_cover(self, n_clusters: int) -> Cover:
         if not self.is_small(3):
@@ -66,7 +65,15 @@ class DenseShard(RowStore):
     def with_unit_rows(self) -> Engine:
         factors, weights = self._unit_factors()
         spare = max(0, self.spare_bytes - factors.nbytes)
-        return DenseShard(self._array, weights, self.threads, spare, factors, self._factors[1])
+        shard = DenseShard(self._array, weights, self.threads, spare, factors, self._factors[1])
+        shard.blank_rows = np.flatnonzero(factors == 0)
+        return shard
+
+    def column(self, column: int) -> np.ndarray:
+        (by_row, by_column), values = self._factors, self._array[:, column].astype(float)
+        if by_column is not None:
+            values *= by_column[column]
+        return values if by_row is None else values * by_row
 
     def points(self, coordinates: np.ndarray) -> Points:
         return Points(coordinates, _NO_LENGTHS)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from seedbed.engine.shards.cpu import RowStore, whole_tiles
-from seedbed.engine.shards.screens import Form, dense_rows, pair_cycles, slots_for
+from seedbed.engine.shards.screens import Form, pair_cycles, slots_for
 from seedbed.kernels import nearest
 from seedbed.kernels.drift import plan_drift
 from seedbed.kernels.nearest import MAX_GROUPS, Bounds, Drift
-from seedbed.kernels.rows import Points
+from seedbed.kernels.rows import Points, dense_rows
 from seedbed.kernels.target import TILE
 
 #: A group must hold this many words to repay gathering a row for it.
@@ -158,6 +158,7 @@ class ScreenedSearch:
     def renumber(self, order: np.ndarray) -> None:
         self._slot_of, self._group_of = self._slot_of[order], self._group_of[order]
         self._hidden = self._hidden[order]
+        self._bank.center_of[:] = -1
         self._bank.center_of[self._slot_of] = np.arange(len(order))
 
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:

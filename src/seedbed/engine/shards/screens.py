@@ -9,7 +9,7 @@ import numpy as np
 from seedbed.engine.shards.cpu import RowStore
 from seedbed.kernels import screen as screen_kernels
 from seedbed.kernels.nearest import MAX_BLOCK
-from seedbed.kernels.rows import DenseRows
+from seedbed.kernels.rows import DenseRows, address_of
 from seedbed.kernels.screen import BYTE_EXTRAS, Bank, Screen
 from seedbed.kernels.target import LANES, STEP, TILE
 from seedbed.kernels.tiles import TERMS
@@ -19,18 +19,6 @@ _BLOCK_BYTES = 512 << 10  # a block of records stays in the second-level cache
 _SMALL_COPY = 32 << 20
 _FRAME_ROWS = 15
 _ORIGIN_ROWS = 2046
-
-
-def address_of(array: np.ndarray | None) -> int:
-    return 0 if array is None else array.ctypes.data
-
-
-def dense_rows(
-    array: np.ndarray, by_row: np.ndarray | None = None, by_column: np.ndarray | None = None
-) -> DenseRows:
-    height, width = array.shape
-    factors = address_of(by_row), address_of(by_column)
-    return DenseRows(address_of(array), array.itemsize, height, width, *factors)
 
 
 def evenly(height: int, count: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from seedbed.core.threads import Threads
-from seedbed.engine.passes import Assignment, Cover, Engine
+from seedbed.engine.passes import Assignment, Cover, Engine, SizeLimits
 from seedbed.engine.shards.assignment import CpuAssignment
 from seedbed.engine.shards.cover import CpuCover
 from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search
@@ -35,8 +35,8 @@ class SparseShard(RowStore):
         self._entries_per_row = matrix.nnz / max(1, self.height)
         self.distance_cycles = 20 + 8 * self._entries_per_row
 
-    def start_assignment(self, n_clusters: int) -> Assignment:
-        return CpuAssignment(self, n_clusters)
+    def start_assignment(self, n_clusters: int, limits: SizeLimits | None = None) -> Assignment:
+        return CpuAssignment(self, n_clusters, limits)
 
     def start_cover(self, n_clusters: int) -> Cover:
         return CpuCover(self)
@@ -49,7 +49,12 @@ class SparseShard(RowStore):
         matrix = self._matrix
         values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
         scaled = csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-        return SparseShard(scaled, weights, self.threads, self.spare_bytes)
+        shard = SparseShard(scaled, weights, self.threads, self.spare_bytes)
+        shard.blank_rows = np.flatnonzero(factors == 0)
+        return shard
+
+    def column(self, column: int) -> np.ndarray:
+        return self._matrix[:, [column]].toarray()[:, 0]
 
     def points(self, coordinates: np.ndarray) -> Points:
         points = Points(coordinates, np.empty((len(coordinates), 2)))
@@ -95,6 +100,8 @@ class _TableSearch(FullSearch):
         self._table, self._refill = _empty_table(points), False
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        if self._refill:
+            self._table = _empty_table(points)
         store, table = self._store, self._table
         sparse.fill_table(points, np.flatnonzero(shift + self._refill), table)
         self._refill, cycles = False, store.pass_cycles(len(shift))

@@ -1,0 +1,72 @@
+"""The search that keeps cluster sizes within limits."""
+
+import numpy as np
+
+from seedbed.engine.passes import SizeLimits
+from seedbed.engine.shards.cpu import RowStore
+from seedbed.kernels import flow
+from seedbed.kernels.flow import Edges, Market
+from seedbed.kernels.rows import Points
+from seedbed.kernels.target import TILE
+
+_PATHS_AT_ONCE = 256  # between chances for Ctrl-C
+
+
+class LimitedSearch:
+    """Prices last from pass to pass, so few rows have to be carried once the centres settle."""
+
+    def __init__(self, store: RowStore, limits: SizeLimits) -> None:
+        self._store, self._limits, k = store, limits, len(limits.least)
+        self._prices, self._solved = np.zeros(k + 1), False
+        self._squares = np.empty(store.height)
+        room = k, k, 4 + store.height // (k * k)
+        self._edges = Edges(
+            np.empty(room),
+            np.empty(room, np.int32),
+            np.empty((k, k), np.int64),
+            np.empty((k, k)),
+            np.empty(store.height),
+            np.empty(store.height, np.int32),
+        )
+
+    def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        if self._solved and not shift.any():
+            return 0.0
+        store, (least, most), k = self._store, self._limits, len(shift)
+        quotas, excess, prices = np.empty(k, np.int64), np.empty(k + 1, np.int64), self._prices
+        market = Market(store.weights, labels, self._squares, least, most, quotas, excess, prices)
+        cycles = store.height * k * store.distance_cycles
+        finite = store.threads.over_rows(
+            lambda begin, end: flow.assign_at_prices(store.rows, points, market, begin, end),
+            store.height,
+            TILE,
+            cycles,
+        )
+        if not all(finite):
+            store.refuse()
+        sizes = np.bincount(labels[: store.height], minlength=k)
+        quotas[:] = np.select(
+            [prices[:k] > 0, prices[:k] < 0], [most, least], sizes.clip(least, most)
+        )
+        excess[:k], excess[k] = sizes - quotas, quotas.sum() - store.height
+        self._edges.sizes[:] = 0
+        room = np.empty(k + 1), np.empty((3, k + 1), np.int64)
+        while not flow.carry_rows(store.rows, points, market, self._edges, *room, _PATHS_AT_ONCE):
+            pass
+        prices -= prices[k]
+        # Only a cluster at a limit has a price, whatever rounding says.
+        prices[:k] = prices[:k].clip(
+            np.where(quotas > least, 0, -np.inf), np.where(quotas < most, 0, np.inf)
+        )
+        self._solved = True
+        return 2 * cycles
+
+    def forget(self, rows: np.ndarray | slice) -> None:
+        self._solved = False
+
+    def renumber(self, order: np.ndarray) -> None:
+        self._prices[:-1] = self._prices[order]
+        self._limits = SizeLimits(self._limits.least[order], self._limits.most[order])
+
+    def two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._squares, self._squares * 0

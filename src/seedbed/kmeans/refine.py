@@ -1,0 +1,118 @@
+"""Local search after Lloyd's iteration: breathing (Fritzke, 2020), then Hartigan's moves.
+
+A breath adds a few centres where the error is high and removes as many where they matter least.
+The run has spare centres, parked when not in use, so its bounds and sums last throughout and a
+breath touches only the rows near what moved.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.core.records import Step
+from seedbed.kernels.moves import move_single_rows
+from seedbed.kernels.rows import Points, dense_rows
+from seedbed.kmeans.lloyd import Run
+
+
+class Effort(NamedTuple):
+    depth: int  #: the most centres that one breath adds
+    patience: int  #: failed breaths at each depth before the next is shallower
+    least_gain: float  #: the share of the error that a breath must save to count as a success
+    settled: float  #: iterations stop at this share of the mean cluster's error
+    budget: float  #: in multiples of the work that Lloyd's iteration took
+    single_rounds: int
+
+
+EFFORTS = {
+    "quick": Effort(5, 1, 3e-4, 3e-3, 4, 3),
+    "thorough": Effort(6, 6, 1e-5, 1e-3, 200, 50),
+}
+#: However quick the first descent, this many cycles are never thought too much.
+_LEAST_BUDGET = 4e7
+
+
+def spare_centers(effort: Effort, k: int) -> int:
+    return min(effort.depth + k // 64, (k + 1) // 2)
+
+
+def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
+    """Lower the run's error, and leave it where Lloyd's iteration would stop."""
+    problem = run.problem
+    limit = run.assignment.work + effort.budget * max(run.assignment.work, _LEAST_BUDGET)
+    breathe(run, effort, random, limit)
+    if problem.rule.is_mean:
+        for _ in range(effort.single_rounds):
+            before = run.sums.inertia
+            if problem.monitor.stopped or not _move_single_rows(run):
+                break
+            if before - run.sums.inertia < effort.least_gain * before / 10:
+                break
+    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+
+
+def breathe(run: Run, effort: Effort, random: np.random.Generator, work_limit: float) -> None:
+    problem, best, least = run.problem, run.centers.copy(), run.sums.inertia
+    depth = min(len(run.parked()), spare_centers(effort, len(best) - len(run.parked())))
+    failures = breaths = 0
+    while depth and least > 0 and run.assignment.work < work_limit and not problem.monitor.stopped:
+        added = add_centers(run, _crowded(run, depth, random if failures else None), random)
+        run.relax(effort.settled * 3)
+        remove_centers(run, added)
+        run.relax(effort.settled)
+        inertia, breaths = run.sums.inertia, breaths + 1
+        if inertia > least * (1 - effort.least_gain):
+            failures += 1
+            depth = (depth - 1 - depth // 8) if failures % effort.patience == 0 else depth
+        if inertia < least:
+            best, least = run.centers.copy(), inertia
+            run.history.append(Step("refine", breaths, inertia, run.sums.moved))
+        problem.monitor.report("refine", breaths, breaths + depth * effort.patience, least)
+    if run.sums.inertia > least:
+        run.centers[:] = best
+        run.assign()
+
+
+def _crowded(run: Run, count: int, random: np.random.Generator | None) -> np.ndarray:
+    """The clusters with the most error; given `random`, with some luck in it."""
+    errors = run.sums.errors * (random.random(len(run.centers)) if random else 1.0)
+    chosen = np.argsort(-errors, kind="stable")[:count]
+    return chosen[errors[chosen] > 0]
+
+
+def add_centers(run: Run, clusters: np.ndarray, random: np.random.Generator) -> int:
+    """Split each of these clusters, in the direction of one of its rows."""
+    members = run.assignment.members(clusters, random.random(len(clusters)))
+    points = run.centers[clusters]
+    points += 0.1 * (run.problem.engine.take(members) - points)
+    run.centers[run.parked()[: len(clusters)]] = run.problem.rule.admit(points)
+    run.assign()
+    return len(clusters)
+
+
+def remove_centers(run: Run, count: int) -> None:
+    """Park the centres that would be missed least, but never one with its nearest neighbour."""
+    costs = run.assignment.removal_costs()
+    costs[run.parked()] = costs[: run.problem.n_held] = np.inf
+    for _ in range(count):
+        leaving = costs.argmin()
+        gaps = run.centers - run.centers[leaving]
+        run.centers[leaving] = costs[leaving] = gaps[leaving] = np.inf
+        neighbour = np.einsum("ij,ij->i", gaps, gaps).argmin()
+        costs[neighbour] = max(costs[neighbour], np.finfo(float).max)
+    run.assign()
+
+
+def _move_single_rows(run: Run) -> bool:
+    """Try the rows that are nearly as close to another centre, and say whether one moved."""
+    run.move_centers()
+    run.assign()
+    picks, labels = run.assignment.close_calls()
+    sizes = run.sums.weights
+    sizes[: run.problem.n_held] = np.inf
+    rows, centers = dense_rows(picks.points), Points(run.centers.copy(), np.empty((0, 2)))
+    if not move_single_rows(rows, picks.weights, labels, picks.points, centers, sizes):
+        return False
+    run.sums = run.assignment.transfer(picks.rows, labels)
+    run.relax(1e-3)
+    return True

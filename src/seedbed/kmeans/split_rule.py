@@ -1,0 +1,42 @@
+"""H2O's way of choosing k: split the widest range until the error stops falling enough."""
+
+import numpy as np
+
+from seedbed.core.records import KScore
+from seedbed.kmeans.lloyd import Run
+from seedbed.kmeans.problem import Problem
+
+
+def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
+    """A run at the chosen k, with its clusters in the order they were made."""
+    engine, rule = problem.engine, problem.rule
+    engine.check()
+    numeric, n_variables = rule.variables(engine.width)
+    least_gain = min(0.8, 0.02 + 10 / engine.height + 2.5 / n_variables**2)
+    least_moves = max(1, int(1e-4 * engine.height))
+    centers = np.full((min(limit, engine.height), engine.width), np.inf)
+    centers[0] = rule.admit(engine.take(engine.draw(np.zeros(1))))[0]
+    run = Run(problem, centers)
+    run.iterate(problem.max_iter, 0.0, least_moves)
+    scores = [KScore(1, problem.totss(run.sums), np.nan)]
+    for new in range(1, len(centers)):
+        widths = run.assignment.widths()[:new, numeric].astype(np.float32)
+        if not widths.any() or problem.monitor.stopped:
+            break
+        cluster, column = divmod(int(widths.argmax()), len(numeric))
+        before = run.centers.copy(), run.n_iter, run.stop_reason, len(run.history)
+        # The new centre must be in play before rows can be put in its cluster.
+        run.centers[new] = run.centers[cluster]
+        run.assign()
+        run.sums = run.assignment.split(cluster, numeric[column], new)
+        run.move_centers(every=True)
+        run.assign()
+        run.iterate(problem.max_iter, 0.0, least_moves, from_means=True)
+        error, last = run.history[-1].inertia, scores[-1].inertia
+        scores.append(KScore(new + 1, error, 1 - error / last))
+        if scores[-1].score < least_gain:
+            run.centers[:], run.n_iter, run.stop_reason, steps = before
+            del run.history[steps:]
+            run.assign()
+            break
+    return run, scores
