@@ -6,15 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from seedbed.core.errors import InputError
     from seedbed.estimators.kmeans import KMeans
+    from seedbed.estimators.model_file import load
     from seedbed.estimators.starts import initial_centers
+    from seedbed.tables.reading import read_table
+    from seedbed.tables.splitting import split
 
-__all__ = ["InputError", "KMeans", "initial_centers"]
+__all__ = [
+    "InputError",
+    "KMeans",
+    "initial_centers",
+    "load",
+    "read_table",
+    "split",
+]
 
 # Imported when first used, so that `seedbed --help` does not wait for numba.
 _HOMES = {
     "InputError": "core.errors",
     "KMeans": "estimators.kmeans",
     "initial_centers": "estimators.starts",
+    "load": "estimators.model_file",
+    "read_table": "tables.reading",
+    "split": "tables.splitting",
 }
 
 

@@ -1,0 +1,305 @@
+"""Deciding what a column of text holds: numbers, dates, booleans or just text."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seedbed.core.errors import InputError
+
+_SAMPLE_ROWS = 1000
+_GAP = r"|\?|n/a|#n/a|nan|null|<na>|\\n|#(div/0|value|ref|num|null)!|#name\?"
+#: These can be real levels, but not real numbers.
+_NO_VALUE = _GAP + r"|na|n\.a\.|nat|none|nil|missing|\.{1,3}|[-\x{2013}\x{2014}]+"
+#: Beside these, NA is Namibia or North America.
+_REGION_CODE = r"[A-Z]{2}|EMEA|APAC|LATAM"
+_SYMBOL = r"[$€£¥₹%]"
+_EXPONENT = r"([eE][-+]?\d+)?"
+_POINT = (
+    r"[-+]?((\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+)"
+    rf"{_EXPONENT}|[-+]?(?i:inf|infinity)"
+)
+_COMMA = rf"[-+]?((\d+|[1-9]\d{{0,2}}([. ']\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}"
+_CODE = r"0\d+|\d{19,}"
+_TIME = r"([ T,]+\d{1,2}:\d\d.*)?"
+_YEAR_LAST = r"(?P<a>\d{1,2})[-/.](?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d\d)(?P<time>[ ,].*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
+_DATE = (
+    r"[12]\d{3}-(0[1-9]|1[0-2])|(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
+    r"|\d{1,2}/\d{1,2}/\d\d|[0-3]\d[-.][0-3]\d[-.]\d\d"
+    rf"|([A-Z][a-z]{{2,8}}, )?({_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ](\d{{4}}|\d\d)"
+    rf"|{_MONTH} \d{{4}}){_TIME}"
+)
+
+
+class Typed(NamedTuple):
+    values: Any  #: an Arrow array
+    note: str = ""  #: what was assumed, if anything
+    plain: bool = False  #: whether `values` says all that the text did
+
+
+def _matches(texts: Any, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(texts, f"^(?s:{pattern})$")
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _cleaned(texts: Any) -> Any:
+    return pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
+
+
+def _bare(texts: Any) -> Any:
+    """Without currency and per cent signs, and with an accountant's brackets as a minus."""
+    texts = pc.replace_substring_regex(texts, f" ?{_SYMBOL} ?", "")
+    return pc.replace_substring_regex(texts, r"^\((.*)\)$|^\x{2212}(.*)$", r"-\1\2")
+
+
+def _only(texts: Any, kept: np.ndarray) -> Any:
+    return pc.if_else(kept, texts, None)
+
+
+def _sample(cells: Any) -> Any:
+    step = len(cells) // _SAMPLE_ROWS
+    if step < 2:
+        return cells.drop_null()
+    runs = [cells.slice(start, 100) for start in range(0, len(cells), 100 * step)]
+    return pa.chunked_array([pa.array(run.to_pylist(), cells.type) for run in runs]).drop_null()
+
+
+def are_values(texts: list[str]) -> np.ndarray:
+    """Which of these are numbers or dates."""
+    return _matches(_bare(_cleaned(pa.array(texts, pa.string()))), f"{_POINT}|{_COMMA}|{_DATE}")
+
+
+def are_gaps(texts: list[str]) -> np.ndarray:
+    return _matches(_cleaned(pa.array(texts, pa.string())), f"(?i:{_NO_VALUE})")
+
+
+def text_or_gap(cells: Any) -> Any:
+    """The cells as text, with nulls for those that only say that there is no value."""
+    distinct = pc.unique(cells)
+    texts = pc.utf8_trim_whitespace(distinct)
+    gaps = _matches(texts, f"(?i:{_GAP})")
+    named_na = _matches(texts, "NA")
+    if named_na.any() and not (_matches(texts, _REGION_CODE) & ~named_na).any():
+        gaps |= named_na
+    if not gaps.any():
+        return cells
+    return pc.if_else(pc.is_in(cells, distinct.filter(gaps)), None, cells)
+
+
+class Typist:
+    """Types the text columns of one table, which may settle each other's doubts."""
+
+    def __init__(
+        self,
+        columns: Iterable[Any],
+        decimal: str | None = None,
+        dates: str | None = None,
+        separator: str | None = None,
+        name_row: Callable[[int], str] = "row {}".format,
+    ) -> None:
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ','; got {decimal!r}")
+        if dates not in (None, "dmy", "mdy"):
+            raise InputError(f"dates must be 'dmy' or 'mdy'; got {dates!r}")
+        self._columns, self._decimal, self._dates = list(columns), decimal, dates
+        self._separator, self._name_row = separator, name_row
+        self.saw_decimal_commas = False
+
+    def read(self, name: Any, cells: Any, expected: bool = False) -> Typed:
+        """`expected` says that the column has to hold numbers or dates."""
+        sample = _sample(cells)
+        if (typed := self._read_plain(cells, sample)) is not None:
+            return typed
+        texts = _cleaned(pc.unique(sample))
+        clues = _matches(texts, r"(?i:true|false)|.?.?[-+(]?\d.*") | _matches(texts, _DATE)
+        if not (expected or clues.any() or _matches(texts, f"(?i:{_NO_VALUE})").all()):
+            return Typed(text_or_gap(cells))
+        return self._read_distinct(_Distinct(name, cells, self._name_row), expected)
+
+    def _read_plain(self, cells: Any, sample: Any) -> Typed | None:
+        """The quick way, for columns spelt as a program would spell them."""
+        for dtype in (pa.int64(), pa.float64(), pa.timestamp("us")):
+            try:
+                pc.cast(sample, dtype)
+                if dtype == pa.float64() and self._may_be_thousands(sample):
+                    return None
+                values = pc.cast(cells, dtype)
+            except pa.ArrowInvalid:
+                continue
+            if dtype == pa.int64():
+                from_zero = pc.starts_with(cells, "0")
+                if pc.any(pc.and_(from_zero, pc.not_equal(values, 0))).as_py():
+                    return None
+            elif dtype == pa.float64() and _matches(sample, _CODE).any():
+                return None
+            return Typed(values, plain=True)
+        return None
+
+    def _may_be_thousands(self, sample: Any) -> bool:
+        if self._decimal or self._separator == ",":
+            return self._decimal == ","
+        return bool(_matches(sample, _COMMA).all()) and not _matches(sample, r"[^.]*").all()
+
+    def _read_distinct(self, column: "_Distinct", expected: bool) -> Typed:
+        texts, present = column.texts, column.present
+        if not present.any():
+            return Typed(text_or_gap(column.cells) if not expected else column.spread(texts, "f8"))
+        if (_matches(texts, "(?i:true|false)") | ~present).all():
+            return Typed(column.spread(_only(pc.equal(pc.utf8_lower(texts), "true"), present)))
+        dates = _matches(texts, _DATE)
+        if column.mostly(dates):
+            return self._read_dates(column, dates)
+        unit = pc.extract_regex(texts.filter(present), r"^[^ ]+(?P<unit> [\pL/°]{1,8})$")
+        units = pc.unique(pc.struct_field(unit, "unit")).to_pylist()
+        if len(units) == 1 and units[0]:
+            texts = pc.replace_substring(texts, units[0], "")
+        bare = _bare(texts)
+        by_point, by_comma = _matches(bare, _POINT), _matches(bare, _COMMA)
+        numbers = by_point | by_comma
+        if not expected:
+            if not column.mostly(numbers):
+                return Typed(text_or_gap(column.cells))
+            if column.holds_codes(numbers):
+                return Typed(text_or_gap(column.cells), "codes, so read as text")
+        column.require(numbers, "numbers")
+        return self._read_numbers(column, bare, by_point, by_comma)
+
+    def _read_numbers(
+        self, column: "_Distinct", bare: Any, by_point: np.ndarray, by_comma: np.ndarray
+    ) -> Typed:
+        found = pc.extract_regex(column.texts, f"(?P<symbol>{_SYMBOL})")
+        symbols = pc.unique(pc.struct_field(found, "symbol")).drop_null().to_pylist()
+        if len(symbols) > 1:
+            other = pc.match_substring(column.texts, symbols[1]).to_numpy(zero_copy_only=False)
+            column.refuse(other, f"is in {symbols[0]}", "use one unit")
+        mark = self._decimal or _clear_mark(by_point, by_comma, column.counts)
+        if mark is None:
+            marked = column.present & _matches(bare, ".*[.,].*")
+            mark = (self._table_mark if marked.any() else ".") or self._usual_mark(bare)
+            if mark is None:
+                fix = "say which with --decimal (decimal= in read_table)"
+                column.refuse(marked, "may have decimals or thousands", fix)
+        column.require(by_point if mark == "." else by_comma, f"numbers with {mark!r} for decimals")
+        digits = pc.replace_substring_regex(bare, "[, ']" if mark == "." else "[. ']", "")
+        notes = [f"without {symbol}" for symbol in symbols]
+        if not digits.equals(bare):
+            notes.append("with thousands separators")
+        if mark == ",":
+            self.saw_decimal_commas = True
+            digits = pc.replace_substring(digits, ",", ".")
+            notes.append("with decimal commas")
+        whole = (_matches(digits, r"-?\d{1,18}") | ~column.present).all()
+        values = column.spread(digits, "i8" if whole else "f8")
+        return Typed(values, f"read as numbers {', '.join(notes)}" if notes else "")
+
+    def _usual_mark(self, bare: Any) -> str | None:
+        if self._separator == ",":
+            return "."
+        return None if self._separator == ";" or _matches(bare, ".*,.*").any() else "."
+
+    def _read_dates(self, column: "_Distinct", dates: np.ndarray) -> Typed:
+        column.require(dates, "dates")
+        texts, note = _only(column.texts, dates), ""
+        parts = pc.extract_regex(texts, f"^{_YEAR_LAST}$")
+        if parts.null_count < len(parts):
+            a, b, year, time = parts.flatten()
+            order = self._dates or _clear_order(texts) or self._table_order
+            if order is None and (doubtful := pc.not_equal(a, b).fill_null(False)).true_count:
+                fix = "say which with --dates dmy or mdy (dates= in read_table)"
+                column.refuse(np.asarray(doubtful), "may have the day or the month first", fix)
+            year = pc.replace_substring_regex(year, r"^([0-6]\d)$", r"20\1")
+            year = pc.replace_substring_regex(year, r"^(\d\d)$", r"19\1")
+            month, day = (a, b) if order == "mdy" else (b, a)
+            dash, nothing = pa.scalar("-", year.type), pa.scalar("", year.type)
+            date = pc.binary_join_element_wise(year, month, day, dash)
+            texts = pc.coalesce(pc.binary_join_element_wise(date, time, nothing), texts)
+            note = f"read as dates with the {'month' if order == 'mdy' else 'day'} first"
+        spelt = texts.to_pandas()
+        moments = pd.to_datetime(spelt, format="ISO8601", utc=True, errors="coerce")
+        # The lenient parser would swap an impossible month with the day.
+        others = moments.isna() & dates & ~_matches(texts, r"\d{4}\D(1[3-9]|[2-9]\d).*")
+        moments = moments.dt.as_unit("us")
+        if others.any():
+            late = pd.to_datetime(spelt[others], format="mixed", utc=True, errors="coerce")
+            moments[others] = late.dt.as_unit("us")
+        column.require(moments.notna().to_numpy(), "dates")
+        return Typed(column.spread(pa.array(moments.dt.tz_localize(None))), note)
+
+    @functools.cached_property
+    def _samples(self) -> Any:
+        samples = [pc.unique(_sample(cells)).cast(pa.large_string()) for cells in self._columns]
+        return _cleaned(pa.concat_arrays(samples))
+
+    @functools.cached_property
+    def _table_mark(self) -> str | None:
+        bare = _bare(self._samples)
+        return _clear_mark(_matches(bare, _POINT), _matches(bare, _COMMA), np.ones(len(bare)))
+
+    @functools.cached_property
+    def _table_order(self) -> str | None:
+        return _clear_order(self._samples.filter(_matches(self._samples, _DATE)))
+
+
+def _clear_mark(by_point: np.ndarray, by_comma: np.ndarray, counts: np.ndarray) -> str | None:
+    """The decimal mark, judged by the cells that can be read only one way."""
+    points, commas = counts[by_point & ~by_comma].sum(), counts[by_comma & ~by_point].sum()
+    return "," if commas > points else "." if points else None
+
+
+def _clear_order(dates: Any) -> str | None:
+    day_first = _matches(dates, r"(1[3-9]|[23]\d)[-/.]\d.*|\d{1,2}\.\d.*").sum()
+    month_first = _matches(dates, r"\d{1,2}[-/.](1[3-9]|[23]\d)[-/.].*").sum()
+    return "mdy" if month_first > day_first else "dmy" if day_first else None
+
+
+class _Distinct:
+    """A column's distinct cells, so that each is examined once."""
+
+    def __init__(self, name: Any, cells: Any, name_row: Callable[[int], str]) -> None:
+        self.name, self.cells, self._name_row = name, cells, name_row
+        whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        encoded = whole.dictionary_encode()
+        self._places, self.texts = encoded.indices, _cleaned(encoded.dictionary)
+        self.present = ~_matches(self.texts, f"(?i:{_NO_VALUE})")
+        self.counts = np.bincount(self._places.drop_null(), minlength=len(self.texts))
+
+    def mostly(self, chosen: np.ndarray) -> bool:
+        by_cells = 2 * self.counts[chosen].sum() > self.counts[self.present].sum()
+        return bool(by_cells or 2 * chosen.sum() > self.present.sum())
+
+    def holds_codes(self, numbers: np.ndarray) -> bool:
+        """Whether the digits are labels: padded with zeros, or among many that have letters."""
+        if (numbers & ~_matches(self.texts, r"\d+")).any():
+            return False
+        words = self.present & ~numbers
+        many_words = words.sum() > 20 and 10 * self.counts[words].sum() > self.counts.sum()
+        padded = self.counts[_matches(self.texts, _CODE)].sum()
+        # One "007" among numbers of every length is a slip, not a postcode.
+        lengths = np.asarray(pc.utf8_length(self.texts))[numbers]
+        alike = lengths.min() == lengths.max() or 20 * padded > self.counts.sum()
+        return bool(many_words or (padded and alike))
+
+    def spread(self, values: Any, dtype: str | None = None) -> Any:
+        """A value for each row, from one for each distinct cell."""
+        if dtype:
+            values = pc.cast(_only(values, self.present), dtype)
+        return values.take(self._places)
+
+    def require(self, readable: np.ndarray, what: str) -> None:
+        if (stray := self.present & ~readable).any():
+            fix = "correct or empty the cell, or make the column categorical or ignore it"
+            self.refuse(stray, f"holds {what}", fix)
+
+    def refuse(self, faulty: np.ndarray, claim: str, fix: str) -> NoReturn:
+        row = pc.index(pa.array(faulty).take(self._places), True).as_py()
+        cell = self.cells[row].as_py()[:60]
+        link = "as in" if claim.startswith("may") else "but see"
+        raise InputError(
+            f"column {self.name!r} {claim}, {link} {cell!r} in {self._name_row(row)}; {fix}"
+        )

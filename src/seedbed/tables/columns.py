@@ -1,0 +1,229 @@
+"""One column of a table: what it is, and how its cells become numbers or codes and back."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from seedbed.core.errors import InputError
+from seedbed.core.wording import counted
+from seedbed.tables.cells import Typist, text_or_gap
+from seedbed.tables.frames import as_text, label_of, to_series
+from seedbed.tables.names import folded
+
+#: Codes for a cell without a value, and for one whose level the training rows did not have.
+GAP, UNSEEN = -1, -2
+_LARGEST = 1e140
+_MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
+_DISTINCT_SHARE = 0.95
+_KEY_NAME = re.compile(r"(^|[^a-z])(id|uuid|guid|key)$|^id[^a-z]|^unnamed: \d+$")
+_NUMBERING_NAME = re.compile(r"(^|[^a-z])(index|no|nr|number|code|phone)$|#$|^(cust|user)\w*id$")
+_POSTCODE_NAME = re.compile(r"(^|[^a-z])(zip|plz|(zip|post|postal).?code)$")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: Any
+    #: "number", "date" (days since 1970, UTC), "duration" (seconds), "category" or "boolean".
+    kind: str
+    dtype: str  #: as pandas names it
+    gaps: int = 0  #: in the training rows
+    note: str = ""
+    mean: float = 0.0
+    deviation: float = 0.0  #: the sample standard deviation of the values that were there
+    levels: tuple[Any, ...] = ()  #: sorted, unless they came in an order of their own
+    mode: int = 0  #: the code of the commonest level
+    ordered: bool = False
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("category", "boolean")
+
+    def numbers(self, series: pd.Series, typist: Typist) -> np.ndarray:
+        """The cells of a column without levels, with NaN for gaps."""
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            series = series.astype(object)
+        if kind_of(series) == "text":
+            series = to_series(typist.read(self.name, as_text(series), expected=True).values)
+        kind = kind_of(series)
+        if series.isna().all():
+            return np.full(len(series), np.nan)
+        if kind != self.kind and (kind, self.kind) != ("boolean", "number"):
+            row = int(series.notna().to_numpy().argmax())
+            raise InputError(
+                f"column {self.name!r} must hold {self.kind}s, "
+                f"but has the {kind} {series.iloc[row]} in row {row}"
+            )
+        return as_numbers(self.name, series, kind)
+
+    def codes(self, series: pd.Series) -> np.ndarray:
+        """The cells of a column with levels, matched by label."""
+        places, values = pd.factorize(series)
+        labels = [label_of(value) for value in values.tolist()]
+        found = [self._code_of.get(label, UNSEEN) for label in labels]
+        if UNSEEN in found:
+            meant = text_or_gap(as_text(pd.Series(labels, dtype=object))).to_pylist()
+            for place, label in enumerate(meant):
+                if found[place] == UNSEEN:
+                    found[place] = GAP if label is None else self._code_like(label)
+        return np.array([*found, GAP], np.int32)[places]
+
+    @functools.cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {label_of(level): code for code, level in enumerate(self.levels)}
+
+    @functools.cached_property
+    def _code_of_loose(self) -> dict[str, int]:
+        codes: dict[str, int] = {}
+        for label, code in self._code_of.items():
+            codes[_loose(label)] = UNSEEN if _loose(label) in codes else code
+        return codes
+
+    def _code_like(self, label: str) -> int:
+        if self.kind == "boolean":
+            return {"false": 0, "": 0, "true": 1, "1": 1}.get(_loose(label), UNSEEN)
+        return self._code_of_loose.get(_loose(label), UNSEEN)
+
+    def decode(self, values: np.ndarray) -> pd.Series:
+        """Numbers or codes as cells of the original kind. Whole numbers come back as floats."""
+        if self.kind == "number":
+            return pd.Series(values, dtype=np.float64)
+        if not self.has_levels:
+            ticks = np.round(values * _MICROSECONDS[self.kind])
+            if self.kind == "duration":
+                return pd.Series(ticks.astype("m8[us]"))
+            moments = pd.Series(ticks.astype("M8[us]"))
+            zone = re.fullmatch(r"datetime64\[\w+, (.+)\]", self.dtype)
+            return moments.dt.tz_localize("UTC").dt.tz_convert(zone[1]) if zone else moments
+        levels: Any = pd.Index(self.levels)
+        cells = pd.Categorical.from_codes(np.maximum(values, GAP), levels, self.ordered)
+        if self.dtype == "category":
+            return pd.Series(cells)
+        if self.kind == "boolean":
+            return pd.Series(cells).astype("boolean" if (values < 0).any() else bool)
+        return pd.Series(np.asarray(cells), dtype=object if self.dtype == "object" else None)
+
+
+def _loose(label: str) -> str:
+    """A spreadsheet drops a code's leading zeros, and a gap elsewhere adds ".0"."""
+    digits = re.fullmatch(r"0*(\d*?)(\.0)?", key := folded(label))
+    return digits[1] if digits else key
+
+
+def kind_of(series: pd.Series) -> str:
+    """A kind of `Column`, or "text" for cells that have yet to be read."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "category"
+    if dtype.kind == "c":
+        raise InputError(f"Complex data not supported: column {series.name!r}")
+    kinds = {"b": "boolean", "M": "date", "m": "duration", **dict.fromkeys("fiu", "number")}
+    return kinds.get(dtype.kind, "text")
+
+
+def as_numbers(name: Any, series: pd.Series, kind: str) -> np.ndarray:
+    if kind in _MICROSECONDS:
+        if kind == "date":
+            series = pd.to_datetime(series, utc=True, cache=False).dt.tz_localize(None)
+        ticks = series.to_numpy("M8[us]" if kind == "date" else "m8[us]")
+        return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / _MICROSECONDS[kind])
+    numbers = series.to_numpy(np.float64, na_value=np.nan)
+    if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > _LARGEST:
+        row = int((np.abs(numbers) > _LARGEST).argmax())
+        what = "infinity" if np.isinf(numbers[row]) else f"{numbers[row]:g}, beyond {_LARGEST:g},"
+        raise InputError(f"column {name!r} has {what} in row {row}, counting from 0")
+    return numbers
+
+
+def learn_numbers(
+    name: Any, series: pd.Series, kind: str, weights: np.ndarray | None, note: str
+) -> tuple[Column, np.ndarray]:
+    numbers = as_numbers(name, series, kind)
+    gaps = np.isnan(numbers)
+    count = int(np.count_nonzero(gaps))
+    present = ~gaps if weights is None else ~gaps & (weights > 0)
+    values = numbers[present] if count or weights is not None else numbers
+    mean = deviation = 0.0
+    if len(values):
+        shares = None if weights is None else weights[present]
+        whole = len(values) if shares is None else shares.sum()
+        # Starting from a value makes a constant column come out as exactly zero.
+        offsets = values - values[0]
+        shift = np.average(offsets, weights=shares)
+        offsets -= shift
+        squares = np.average(np.square(offsets, out=offsets), weights=shares) * whole
+        mean, deviation = values[0] + shift, np.sqrt(squares / (whole - 1 if whole >= 2 else whole))
+    return Column(
+        name, kind, str(series.dtype), count, note, float(mean), float(deviation)
+    ), numbers
+
+
+def learn_levels(
+    name: Any, series: pd.Series, weights: np.ndarray | None, note: str, exact: bool
+) -> tuple[Column, np.ndarray] | str:
+    """The column and its codes, or why it is of no use. `exact` takes it as it is."""
+    kind = kind_of(series)
+    places, distinct = pd.factorize(series)
+    cells = np.bincount(places + 1, minlength=len(distinct) + 1)
+    present = len(series) - int(cells[0])
+    if not exact and kind != "boolean" and 2 * len(distinct) > present > 2:
+        words = np.mean([len(str(value).split()) for value in distinct[:200]])
+        if words > 4:
+            return "free text"
+        if len(distinct) >= _DISTINCT_SHARE * present and (kind != "category" or present >= 20):
+            return "identifier"
+    values = [_storable(value) for value in distinct.tolist()]
+    spellings = values
+    if kind == "text":
+        spellings = [" ".join(value.split()) for value in values]
+        commonest: dict[str, str] = {}
+        for place in np.argsort(-cells[1:], kind="stable").tolist():
+            key = spellings[place] if exact else folded(spellings[place])
+            spellings[place] = commonest.setdefault(key, spellings[place])
+        if merged := len(values) - len(commonest):
+            note = "; ".join(filter(None, (note, f"merged {counted(merged, 'other spelling')}")))
+    ordered = kind == "category" and bool(series.cat.ordered)
+    if kind == "boolean":
+        levels = [False, True]
+    elif ordered:
+        present_levels = set(spellings)
+        levels = [each for each in map(_storable, series.cat.categories) if each in present_levels]
+    else:
+        levels = sorted(set(spellings), key=lambda level: (isinstance(level, str), level))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = np.array([*(code_of[each] for each in spellings), GAP], np.int32)[places]
+    masses = np.bincount(codes + 1, weights, len(levels) + 2)[1:]
+    kind = "boolean" if kind == "boolean" else "category"
+    mode, dtype = int(masses.argmax()), str(series.dtype)
+    return Column(name, kind, dtype, int(cells[0]), note, 0, 0, (*levels,), mode, ordered), codes
+
+
+def _storable(level: Any) -> Any:
+    level = level.item() if isinstance(level, np.number | np.bool_) else level
+    if isinstance(level, float) and level.is_integer():
+        return int(level)
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def role_of_whole_numbers(name: Any, series: pd.Series, may_count_rows: bool) -> str | None:
+    """Gives "identifier" or "category" for numbers that are only labels."""
+    words = folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+    keyed, posted = _KEY_NAME.search(words), _POSTCODE_NAME.search(words)
+    numbered = _NUMBERING_NAME.search(words) and len(series) >= 20
+    if not (keyed or posted or numbered or (may_count_rows and len(series) >= 20)):
+        return None
+    values = series.dropna().to_numpy()
+    if not len(values) or not (types.is_integer_dtype(values) or (values == values.round()).all()):
+        return None
+    steps = np.diff(values)
+    if may_count_rows and len(values) >= 20 and (steps == 1).all():
+        return "identifier" if values[0] in (0, 1) or len(values) >= 500 or keyed else None
+    if (keyed or numbered) and (
+        (steps > 0).all() or len(pd.unique(values)) >= _DISTINCT_SHARE * len(values)
+    ):
+        return "identifier"
+    return "category" if posted or (keyed and not words.endswith("key")) else None

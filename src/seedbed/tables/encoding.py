@@ -1,0 +1,204 @@
+"""How a table's rows become numbers and level codes, and come back."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from seedbed.core.errors import InputError
+from seedbed.core.threads import Threads
+from seedbed.tables.cells import Typist, text_or_gap
+from seedbed.tables.columns import (
+    GAP,
+    UNSEEN,
+    Column,
+    kind_of,
+    learn_levels,
+    learn_numbers,
+    role_of_whole_numbers,
+)
+from seedbed.tables.frames import as_frame, as_text, like, to_series
+from seedbed.tables.names import find_columns
+
+
+class Encoded(NamedTuple):
+    """Rows in their original units, with nothing filled. Each column is contiguous."""
+
+    numbers: np.ndarray  #: float64, a column for each of `Encoding.numeric`; NaN is a gap
+    codes: np.ndarray  #: int32, a column for each of `Encoding.categorical`; or GAP, or UNSEEN
+
+
+class Encoding:
+    """What was learnt of a table's columns."""
+
+    def __init__(self, columns: Collection[Column], left_out: dict[Any, str]) -> None:
+        #: The columns that are used, in the table's order.
+        self.columns = tuple(columns)
+        #: Why each of the others is not: "identifier", "free text", "constant", "empty", "ignored".
+        self.left_out = left_out
+        self.numeric = tuple(column for column in self.columns if not column.has_levels)
+        self.categorical = tuple(column for column in self.columns if column.has_levels)
+        self.names = [column.name for column in self.columns]
+
+    @classmethod
+    def learn(
+        cls,
+        table: Any,
+        weights: np.ndarray | None = None,
+        *,
+        categorical: Collection[Any] = (),
+        ignore: Collection[Any] = (),
+        keep: Collection[Any] = (),
+        keep_constant: bool = False,
+        threads: Threads | None = None,
+    ) -> tuple[Self, Encoded]:
+        """The encoding of a pandas, polars or Arrow table, and that table encoded.
+
+        Columns in `categorical` get levels whatever they hold. Those, and the ones in `keep`,
+        are never taken for identifiers or free text. `weights` are the rows'.
+        """
+        frame = as_frame(table)
+        if not frame.size:
+            raise InputError(f"the table has no {'columns' if len(frame) else 'rows'}")
+        names, series = frame.columns.tolist(), [cells for _, cells in frame.items()]
+        forced, ignored, kept = (
+            set(find_columns(each, names)) for each in (categorical, ignore, keep)
+        )
+        texts = {
+            place: as_text(cells)
+            for place, cells in enumerate(series)
+            if place not in ignored and kind_of(cells) == "text"
+        }
+        typist = Typist(texts.values())
+
+        def learn_column(place: int) -> tuple[Column, np.ndarray] | str:
+            if place in ignored:
+                return "ignored"
+            name, cells, note = names[place], series[place], ""
+            if place in texts:
+                if place in forced:
+                    cells = to_series(text_or_gap(texts[place]))
+                else:
+                    values, note, _ = typist.read(name, texts[place])
+                    cells = to_series(values)
+            kind, role = kind_of(cells), "category" if place in forced else None
+            if kind == "number" and not role and place not in kept and len(names) > 1:
+                role = role_of_whole_numbers(name, cells, place == 0 and not keep_constant)
+                note = "named like a code, so taken as a category" if role else note
+            if role == "identifier":
+                return role
+            if role or kind in ("text", "category", "boolean"):
+                wanted = place in forced or place in kept or len(names) == 1
+                learnt = learn_levels(name, cells, weights, note, exact=wanted)
+                if isinstance(learnt, str):
+                    return learnt
+                column, codes = learnt
+                constant = not ((codes != column.mode) & (codes != GAP)).any()
+            else:
+                learnt = learn_numbers(name, cells, kind, weights, note)
+                column, constant = learnt[0], not learnt[0].deviation
+            if column.gaps == len(frame):
+                return "empty"
+            if kind == "text":
+                column = dataclasses.replace(column, dtype=str(series[place].dtype))
+            return "constant" if constant and not keep_constant else (column, learnt[1])
+
+        threads = threads or Threads()
+        calls = [(place,) for place in range(len(names))]
+        answers = threads.map(learn_column, calls, threads.usable(10 * len(frame)))
+        used = [answer for answer in answers if not isinstance(answer, str)]
+        reasons = {n: why for n, why in zip(names, answers, strict=True) if isinstance(why, str)}
+        if not used:
+            why = ", ".join(f"{name!r} ({why})" for name, why in list(reasons.items())[:8])
+            raise InputError(f"the table has no usable column; left out were {why}")
+        encoding = cls([column for column, _ in used], reasons)
+        return encoding, encoding._gather([values for _, values in used])
+
+    def encode(self, table: Any, what: str = "the table") -> Encoded:
+        """New rows, matched by column name and level label. Other columns are not looked at."""
+        frame = as_frame(table)
+        places = find_columns(self.names, frame.columns.tolist(), what)
+        series = [frame[frame.columns[place]] for place in places]
+        pairs = list(zip(self.columns, series, strict=True))
+        typist = Typist(
+            as_text(cells)
+            for each, cells in pairs
+            if not each.has_levels and cells.dtype.kind == "O"
+        )
+        return self._gather(
+            [
+                column.codes(cells) if column.has_levels else column.numbers(cells, typist)
+                for column, cells in pairs
+            ]
+        )
+
+    def _gather(self, values: list[np.ndarray]) -> Encoded:
+        height = len(values[0])
+        encoded = Encoded(
+            np.empty((height, len(self.numeric)), order="F"),
+            np.empty((height, len(self.categorical)), np.int32, order="F"),
+        )
+        for (_, target), source in zip(self.by_column(encoded), values, strict=True):
+            target[:] = source
+        return encoded
+
+    def by_column(self, encoded: Encoded) -> list[tuple[Column, np.ndarray]]:
+        """Each column with a view of its numbers or codes, in the table's order."""
+        numbers, codes = iter(encoded.numbers.T), iter(encoded.codes.T)
+        return [(column, next(codes if column.has_levels else numbers)) for column in self.columns]
+
+    def decode(self, encoded: Encoded) -> pd.DataFrame:
+        """A pandas table in the original names, order, units and levels."""
+        cells = {column.name: column.decode(values) for column, values in self.by_column(encoded)}
+        return pd.DataFrame(cells)
+
+    def fill(self, table: Any, values: Encoded) -> Any:
+        """A copy of `table`, from the same library, with only its gaps taken from `values`."""
+        frame, given = as_frame(table).copy(), self.by_column(self.encode(table))
+        places = find_columns(self.names, frame.columns.tolist())
+        for place, (column, known), (_, new) in zip(
+            places, given, self.by_column(values), strict=True
+        ):
+            gaps = known == GAP if column.has_levels else np.isnan(known)
+            if not gaps.any():
+                continue
+            cells = column.decode(np.where(gaps, new, known)).set_axis(frame.index)
+            if column.has_levels:  # other spellings and unseen levels stay as they were
+                old = frame.iloc[:, place]
+                cells = old.astype(object).mask(gaps, cells.astype(object)).infer_objects()
+                if isinstance(old.dtype, pd.CategoricalDtype):
+                    levels = old.cat.categories.union(pd.Index(cells.unique()), sort=False)
+                    cells = cells.astype(pd.CategoricalDtype(levels, old.cat.ordered))
+            frame.isetitem(place, cells.array)
+        return like(frame, table)
+
+    def gaps(self, encoded: Encoded) -> dict[Any, int]:
+        """How many cells have no value, for each column that has any."""
+        counts = {
+            column.name: np.count_nonzero(values == GAP if column.has_levels else np.isnan(values))
+            for column, values in self.by_column(encoded)
+        }
+        return {name: int(count) for name, count in counts.items() if count}
+
+    def unseen(self, encoded: Encoded) -> dict[Any, int]:
+        """How many cells have a level that the training rows lacked, for each column with any."""
+        counts = np.count_nonzero(encoded.codes == UNSEEN, axis=0).tolist()
+        return {each.name: n for each, n in zip(self.categorical, counts, strict=True) if n}
+
+    def to_manifest(self) -> dict[str, Any]:
+        """Plain lists, numbers and text, for a model file."""
+        columns = [
+            {field.name: getattr(column, field.name) for field in dataclasses.fields(column)}
+            | {"levels": list(column.levels)}
+            for column in self.columns
+        ]
+        return {"columns": columns, "left_out": [list(each) for each in self.left_out.items()]}
+
+    @classmethod
+    def from_manifest(cls, manifest: dict[str, Any]) -> Self:
+        columns = [
+            Column(**fields | {"levels": tuple(fields["levels"])}) for fields in manifest["columns"]
+        ]
+        return cls(columns, dict(manifest["left_out"]))

@@ -1,0 +1,8 @@
+"""Telling a table from an array without importing any table library."""
+
+from typing import Any
+
+
+def is_table(rows: Any) -> bool:
+    """Whether this is a pandas, polars or Arrow table, or another that speaks Arrow."""
+    return hasattr(type(rows), "__arrow_c_stream__") and hasattr(type(rows), "columns")

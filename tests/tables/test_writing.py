@@ -1,0 +1,74 @@
+import csv
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from seedbed import InputError, read_table
+from seedbed.tables.outputs import whole_file
+from seedbed.tables.reading import read_source
+from seedbed.tables.writing import write_copy, write_table
+
+TEXT = """zip,spend,note,card,distance
+01234,1.50,=1+1,12345678901234567,1
+90210,NA,"a, ""b""\nc",2,2
+,,,,
+00501,3e2,{=A1},3,3
+"""
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.csv").write_text(TEXT)
+    return read_source(tmp_path / "in.csv")
+
+
+def test_text_copy_keeps_every_cell_and_row(source, tmp_path):
+    added = {"cluster": np.array([0, 1, 0]), "distance": np.array([0.5, 1, 2])}
+    assert write_copy(tmp_path / "out.csv.gz", source, added) == ["cluster", "distance_2"]
+    with gzip.open(tmp_path / "out.csv.gz", "rt") as file:
+        rows = list(csv.reader(file))
+    assert [row[:5] for row in rows] == list(csv.reader(TEXT.splitlines(keepends=True)))
+    assert [row[5] for row in rows] == ["cluster", "0", "1", "", "0"]
+
+
+def test_workbook_cells_never_become_formulas_or_lose_digits(source, tmp_path):
+    write_copy(tmp_path / "out.xlsx", source, {"cluster": np.array([0, 1, 0])})
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [cell.value for cell in sheet[2]] == ["01234", "1.50", "=1+1", "12345678901234567", 1, 0]
+    assert sheet["C2"].data_type == sheet["C5"].data_type == "s"
+
+
+def test_parquet_copy(source, tmp_path):
+    write_copy(tmp_path / "out.parquet", source)
+    table = pd.read_parquet(tmp_path / "out.parquet").dropna(how="all")
+    assert table["zip"].tolist() == ["01234", "90210", "00501"]
+    assert table["distance"].tolist() == [1, 2, 3]
+
+
+def test_filling_follows_the_files_spelling(tmp_path):
+    (tmp_path / "in.csv").write_text("a;b\n1,50;x\n?;\n2,5;x\n")
+    source = read_source(tmp_path / "in.csv")
+    filled = pd.DataFrame({"a": [0, 2.25, 0], "b": ["y"] * 3})
+    write_copy(tmp_path / "out.csv", source, {"d": [0.5, 1, 2]}, filled)
+    assert (tmp_path / "out.csv").read_text() == "a;b;d\n1,50;x;0,5\n2,25;y;1\n2,5;x;2\n"
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.zst", "t.parquet", "t.xlsx"])
+def test_new_tables_read_back(tmp_path, name):
+    days = np.array(["2024-01-02", "2024-01-02T10:30"], "M8[us]")
+    table = pd.DataFrame({"x": [0.1, np.nan], "y": ["a", "b"], "on": days, "ok": [True, False]})
+    write_table(tmp_path / name, table)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), table, check_dtype=False)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
+    (path := tmp_path / "t.xlsx").write_text("old")
+    with pytest.raises(KeyboardInterrupt), whole_file(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    with pytest.raises(InputError, match="row 1 of column 'x' is longer"):
+        write_table(path, pd.DataFrame({"x": ["a" * 40_000]}))
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
