@@ -1,7 +1,7 @@
 """Choosing k: grow it from warm starts, and score each k by the Calinski-Harabasz index.
 
 That index cannot answer 1, so a k counts only if it fits better, by more than chance would, than
-it does on evenly spread rows of the same shape. No random state is used: the result depends on the data alone.
+it does on evenly spread rows of the same shape. The result depends on the data alone.
 """
 
 import math
@@ -20,8 +20,6 @@ _POLISH = Effort(
     depth=2, patience=1, least_gain=1e-3, settled=1e-2, budget=math.inf, single_rounds=0
 )
 _GROWING = 3e-2
-#: Standard errors by which a k must beat evenly spread rows. Every k is tried, so it is high.
-_SIGNIFICANT = 3.3
 _REFERENCE_ROWS, _SHAPE_ROWS, _SHAPE_CELLS = 2000, 400, 4_000_000
 
 
@@ -141,4 +139,6 @@ class _Chance:
 
     def is_beaten(self, k: int, share: float) -> bool:
         standard_error = math.sqrt(2 / (max(1, self._height - k) * self._dimensions))
-        return bool(share < self._shares[k] * math.exp(-_SIGNIFICANT * standard_error))
+        # The more values of k come before it, the likelier one is to pass by luck.
+        margin = min(1.5 + math.log(k), 4.5) * standard_error
+        return bool(share < self._shares[k] * math.exp(-margin))
