@@ -156,7 +156,10 @@ def prediction(name, k, dtype):
 def transformation(name, k, dtype):
     rows = load(name, dtype)
     centers = fitted_centers(rows, k)
-    ours, plain = seedbed.KMeans.from_centers(centers), with_centers(lambda: cluster.KMeans, centers)
+    ours, plain = (
+        seedbed.KMeans.from_centers(centers),
+        with_centers(lambda: cluster.KMeans, centers),
+    )
     entrants = {OURS: lambda: ours.transform(rows), "scikit-learn": lambda: plain().transform(rows)}
     return Contest(entrants, lambda distances: (distances.min(axis=1).astype(float) ** 2).sum())
 
@@ -164,7 +167,9 @@ def transformation(name, k, dtype):
 def fit_sparse_kmeans(rows, method):
     import sparsekmeans
 
-    return getattr(sparsekmeans, method)(n_clusters=100, n_threads=threads(), random_state=0).fit(rows)
+    return getattr(sparsekmeans, method)(n_clusters=100, n_threads=threads(), random_state=0).fit(
+        rows
+    )
 
 
 def sparse_text():
@@ -207,7 +212,9 @@ def one_row():
 def new_process():
     def run(module):
         script = f"from {module} import KMeans; from sklearn.datasets import load_iris; "
-        subprocess.run([sys.executable, "-c", script + "KMeans(3).fit(load_iris().data)"], check=True)
+        subprocess.run(
+            [sys.executable, "-c", script + "KMeans(3).fit(load_iris().data)"], check=True
+        )
 
     return Contest({OURS: lambda: run("seedbed"), "scikit-learn": lambda: run("sklearn.cluster")})
 
@@ -215,9 +222,15 @@ def new_process():
 def comparisons():
     for dtype, target in (("float32", 3), ("float64", 2)):
         works = [("25 iterations", iterations, target), ("seeding", seeding, target)]
-        for title, work, aim in [*works, ("predict", prediction, 2), ("transform", transformation, 2)]:
+        for title, work, aim in [
+            *works,
+            ("predict", prediction, 2),
+            ("transform", transformation, 2),
+        ]:
             for name, k in CASES:
-                yield Comparison(f"{title}, {dtype}", f"{name} k={k}", aim, partial(work, name, k, dtype))
+                yield Comparison(
+                    f"{title}, {dtype}", f"{name} k={k}", aim, partial(work, name, k, dtype)
+                )
     for name, k in NOISE:
         yield Comparison("noise", f"{name} k={k}", 1.5, partial(iterations, name, k, "float32"))
     yield Comparison("sparse", "tfidf k=100", 5, sparse_text)

@@ -13,7 +13,14 @@ from benchmarks.harness import OURS, Comparison, Contest
 
 SEEDS = 10
 SMALL = [("s4", 15), ("a3", 50), ("cloud", 50), ("spam", 50), ("pcb3038", 100)]
-LARGE = [("birch1", 100), ("letter", 26), ("letter", 100), ("skin", 25), ("mnist", 10), ("mnist", 100)]
+LARGE = [
+    ("birch1", 100),
+    ("letter", 26),
+    ("letter", 100),
+    ("skin", 25),
+    ("mnist", 10),
+    ("mnist", 100),
+]
 LARGE_K = [("glove50", 1024), ("mnist", 256)]
 KNOWN_K = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "dim032", "norm25_new"]
 
@@ -76,7 +83,9 @@ def comparisons():
         ("thorough", SMALL + LARGE, 2, thorough, SEEDS),
     ):
         for name, k in cases:
-            yield Comparison(group, f"{name} k={k}", target, partial(over_seeds, name, k, makers, seeds))
+            yield Comparison(
+                group, f"{name} k={k}", target, partial(over_seeds, name, k, makers, seeds)
+            )
     for name in KNOWN_K:
         yield Comparison("choosing k (in brackets)", name, 5, partial(choosing_k, name))
     for name, k in (("letter", 26), ("birch1", 100)):

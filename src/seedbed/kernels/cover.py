@@ -12,6 +12,7 @@ from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.nearest import MAX_BLOCK, list_rows, load_panel, valid_lanes
 from seedbed.kernels.rows import DenseRows, Points, Rows, distance, expect, weight_of
 from seedbed.kernels.screen import (
+    REACH,
     UP,
     Bank,
     Screen,
@@ -34,6 +35,7 @@ from seedbed.kernels.vectors import (
     float_tile,
     gather,
     greatest,
+    least,
     load_first,
     load_tile,
     octet,
@@ -50,6 +52,7 @@ BOUND, MEASURE, ADOPT = range(3)
 #: Rows that a draw searches one by one, after finding their run by bisection.
 RUN = 256
 _LOOK_AHEAD = 4
+_TILES = MAX_BLOCK // TILE
 _LINE = MAX_BLOCK + 2 * TILE + 16
 
 
@@ -105,6 +108,20 @@ def _select(reach: Reach, safe: np.ndarray, start: int, height: int, masks: Any)
         masks[row // TILE] = marked & valid_lanes(height - row)
 
 
+@inlined
+def _prepare_tile(
+    screen: Screen, records: Any, ids: Any, squares: Any, panel: Any, figures: Any
+) -> None:
+    """Load a panel, and note its rows' lengths, bases, limits, and what a bound must give up."""
+    load_panel(records, screen.stride, ids, panel)
+    length, base, slack = row_terms(screen, panel)
+    near = root(float_tile(squares * (screen.scale * screen.scale))) * UP
+    store(figures, 0, length)
+    store(figures, TILE, base)
+    store(figures, 2 * TILE, square_limit(screen, near, slack))
+    store(figures, 3 * TILE, slack * (near + slack) * 3.0)
+
+
 @kernel
 def survey_dense(
     rows: DenseRows,
@@ -118,13 +135,15 @@ def survey_dense(
     end: int,
 ) -> None:
     """Make the lists. `work` holds a block of panels and then, if needed, a block of records."""
-    masks = as_longs(on_stack(8 * MAX_BLOCK // TILE))
+    masks = as_longs(on_stack(8 * _TILES))
     ids = as_ints(on_stack(4 * _LINE))
     terms = as_floats(on_stack(4 * 4 * MAX_BLOCK))
     scores = as_floats(on_stack(4 * STEP * TILE))
-    counts = as_longs(on_stack(8 * STEP))
-    hit_rows = as_ints(on_stack(4 * STEP * _LINE))
-    hit_squares = as_floats(on_stack(4 * STEP * _LINE))
+    # For each candidate of a step, the tiles that it might reach, with their scores.
+    reached = as_longs(on_stack(8 * STEP * (2 * _TILES + 2)))
+    kept = as_floats(on_stack(4 * STEP * _LINE))
+    hit_rows, hit_squares = as_ints(on_stack(4 * _LINE)), as_floats(on_stack(4 * _LINE))
+    counts = offset(reached, STEP * 2 * _TILES)
     panels, pitch = aligned(work), screen.stride + 4
     staging = offset(panels, pitch * lists.block_height)
     shrink, unscale = 1 - 3 * drift_share(screen), 1 / (screen.scale * screen.scale)
@@ -133,44 +152,37 @@ def survey_dense(
         _select(reach, safe, start, height, masks)
         count = list_rows(masks, height, ids)
         records = block_records(rows, screen, start, height if count else 0, staging)
-        for place in range(0, count, TILE):
-            panel = offset(panels, place * pitch)
-            load_panel(records, screen.stride, offset(ids, place), panel)
-            length, base, slack = row_terms(screen, panel)
-            squares = gather(offset(reach.squares, start), offset(ids, place))
-            near = root(float_tile(squares * (screen.scale * screen.scale))) * UP
-            limit = square_limit(screen, near, slack)
-            store(terms, 4 * place, length)
-            store(terms, 4 * place + TILE, base)
-            store(terms, 4 * place + 2 * TILE, limit)
-            store(terms, 4 * place + 3 * TILE, slack * root(limit) * 2.5)
         used = 0
         for slot in range(0, len(lists.spans), STEP):
-            members = min(STEP, len(lists.spans) - slot)
             for member in range(STEP):
                 counts[member] = 0
             for place in range(0, count, TILE):
-                length, base = load_tile(terms, 4 * place), load_tile(terms, 4 * place + TILE)
-                panel = offset(panels, place * pitch)
-                store_scores(step_scores(screen, bank, panel, length, slot), scores)
-                limit = load_tile(terms, 4 * place + 2 * TILE)
-                loss = load_tile(terms, 4 * place + 3 * TILE)
-                valid, tile_ids = valid_lanes(count - place), load_tile(ids, place)
-                for member in range(members):
-                    square = load_tile(scores, member * TILE) + base
-                    hits = valid & ~bits(square > limit)
-                    if hits:
-                        at = member * _LINE + counts[member]
-                        floor = where(limit < np.inf, greatest(square * shrink - loss, 0.0), 0.0)
-                        append(hit_squares, at, floor, hits)
-                        counts[member] = append(hit_rows, at, tile_ids, hits) - member * _LINE
-            for member in range(members):
-                found, floors = (
-                    offset(hit_rows, member * _LINE),
-                    offset(hit_squares, member * _LINE),
-                )
+                panel, figures = offset(panels, place * pitch), offset(terms, 4 * place)
+                if slot == 0:
+                    squares = gather(offset(reach.squares, start), offset(ids, place))
+                    _prepare_tile(screen, records, offset(ids, place), squares, panel, figures)
+                length, ahead = load_tile(figures, 0), (records, offset(ids, place + TILE), 0)
+                if slot:  # the records have all been read
+                    ahead = records, ids, -MAX_BLOCK
+                store_scores(step_scores(screen, bank, panel, length, slot, ahead), scores)
+                base, limit = load_tile(figures, TILE), load_tile(figures, 2 * TILE)
+                valid = valid_lanes(count - place)
+                for member in range(STEP):  # without a branch, which would be unpredictable
+                    square, found = load_tile(scores, member * TILE) + base, counts[member]
+                    hits, at = valid & ~bits(square > limit), 2 * (member * _TILES + found)
+                    store(kept, member * _LINE + found * TILE, square)
+                    reached[at], reached[at + 1], counts[member] = place, hits, found + (hits != 0)
+            for member in range(min(STEP, len(lists.spans) - slot)):
+                listed = 0
+                for found in range(counts[member]):
+                    at = 2 * (member * _TILES + found)
+                    place, hits = reached[at], reached[at + 1]
+                    square = least(load_tile(kept, member * _LINE + found * TILE), REACH * REACH)
+                    floor = greatest(square * shrink - load_tile(terms, 4 * place + 3 * TILE), 0.0)
+                    append(hit_squares, listed, floor, hits)
+                    listed = append(hit_rows, listed, load_tile(ids, place), hits)
                 used = keep_list(
-                    lists, slot + member, block, used, found, floors, counts[member], unscale
+                    lists, slot + member, block, used, hit_rows, hit_squares, listed, unscale
                 )
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from seedbed.kernels.jit import helper, kernel
-from seedbed.kernels.nearest import Drift
-from seedbed.kernels.screen import TINY, UP, Bank
-from seedbed.kernels.vectors import as_longs
+from seedbed.kernels.nearest import GAP, LOCAL, OWN, RADIUS, Drift
+from seedbed.kernels.rows import DenseRows, Points, distance
+from seedbed.kernels.screen import DOWN, REACH, TINY, UP, Bank
+from seedbed.kernels.vectors import as_doubles, as_longs, on_stack, root
 
+_NEIGHBOURS = 7
 _MIX = 0x2545F4914F6CDD1D
 
 
@@ -58,7 +60,37 @@ def plan_drift(
         moved = np.inf if hide != hidden[center] else shift[center]
         slot, hidden[center] = slot_of[center], hide
         stale[slot] = 0 if moved == 0 else -1 if hide else 1
-        drift.of_center[center] = moved * scale * UP + TINY
+        own = moved * scale * UP + TINY
+        figures = drift.of_center[center]
+        figures[OWN], figures[LOCAL], figures[RADIUS], figures[GAP] = own, np.inf, 0.0, 0.0
         if not hide:
             group = slot >> bank.shift
-            drift.of_group[group] = max(drift.of_group[group], drift.of_center[center])
+            drift.of_group[group] = max(drift.of_group[group], own)
+
+
+@kernel
+def find_neighbours(
+    centers: DenseRows, points: Points, scale: float, hidden: np.ndarray, drift: Drift
+) -> None:
+    """Tighten `drift` by the distances between centres: a far centre's move need not matter."""
+    squares = as_doubles(on_stack(8 * (_NEIGHBOURS + 1)))
+    nearest = as_longs(on_stack(8 * (_NEIGHBOURS + 1)))
+    for center in range(centers.height):
+        if hidden[center]:
+            continue
+        for rank in range(_NEIGHBOURS + 1):
+            squares[rank], nearest[rank] = np.inf, -1
+        for other in range(centers.height):
+            square, rank = distance(centers, center, points, other), _NEIGHBOURS
+            if square < squares[rank] and other != center and not hidden[other]:
+                while rank > 0 and square < squares[rank - 1]:
+                    squares[rank], nearest[rank] = squares[rank - 1], nearest[rank - 1]
+                    rank -= 1
+                squares[rank], nearest[rank] = square, other
+        figures = drift.of_center[center]
+        figures[LOCAL] = 0.0
+        for rank in range(_NEIGHBOURS):
+            if nearest[rank] >= 0:
+                figures[LOCAL] = max(figures[LOCAL], drift.of_center[nearest[rank], OWN])
+        figures[GAP] = min(root(squares[0]) * scale * DOWN - TINY, REACH)
+        figures[RADIUS] = min(root(squares[_NEIGHBOURS]) * scale * DOWN - TINY, REACH)

@@ -18,6 +18,7 @@ from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.rows import DenseRows, Points, distance, expect
 from seedbed.kernels.screen import (
     DOWN,
+    FLOATS,
     REACH,
     TINY,
     UP,
@@ -45,6 +46,7 @@ from seedbed.kernels.vectors import (
     count_from,
     float_tile,
     gather,
+    greatest,
     int_tile,
     least,
     load_tile,
@@ -61,6 +63,11 @@ MAX_GROUPS = 64
 _TILES = MAX_BLOCK // TILE
 
 
+#: For each centre: how far it moved; the most that any other within RADIUS of it moved; and the
+#: distance to the nearest other.
+OWN, LOCAL, RADIUS, GAP = range(4)
+
+
 class Bounds(NamedTuple):
     """Per-row state, padded to whole tiles. Unless `kept`, the bounds hold only one block."""
 
@@ -73,7 +80,7 @@ class Bounds(NamedTuple):
 class Drift(NamedTuple):
     """How far centres moved since the bounds were made."""
 
-    of_center: np.ndarray
+    of_center: np.ndarray  # [centre, one of the four figures below]
     of_group: np.ndarray
     group_of: np.ndarray
     sweep_above: float  # the share of (row, group) pairs past which plain tiles are quicker
@@ -129,15 +136,21 @@ def load_panel(records: Any, stride: int, ids: Any, panel: Any) -> None:
 @helper
 def _loosen(block: _Block, drift: Drift) -> int:
     """Returns the number of (row, group) pairs that the bounds no longer rule out."""
-    needed = 0
+    figures, needed = as_floats(on_stack(4 * 4 * TILE)), 0
     for row in range(0, block.height, TILE):
         tile, labels = row // TILE, offset(block.labels, row)
-        upper = (load_tile(block.upper, row) + gather(drift.of_center, labels)) * UP
+        fill_panel(drift.of_center, 4, labels, figures)
+        upper = (load_tile(block.upper, row) + load_tile(figures, OWN * TILE)) * UP
+        local = load_tile(figures, LOCAL * TILE)
+        beyond = load_tile(figures, RADIUS * TILE) - upper
+        floor = greatest(load_tile(figures, GAP * TILE) - upper, 0.0)
         store(block.upper, row, upper)
         valid, active = valid_lanes(block.height - row), 0
         for group in range(block.groups):
             at = row * block.groups + group * TILE
-            lower = (load_tile(block.lower, at) - drift.of_group[group]) * DOWN
+            lower = load_tile(block.lower, at)
+            by_neighbours = greatest(least(lower - local, beyond), floor)
+            lower = greatest(lower - drift.of_group[group], by_neighbours) * DOWN
             store(block.lower, at, lower)
             wanted = valid & ~bits(lower > upper)
             block.wanted[group * _TILES + tile] = wanted
@@ -165,16 +178,19 @@ def _sweep(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
         best = runner_up = float_tile(np.inf)
         winner = int_tile(0)
         for group in range(block.groups):
-            first, second, slot = scan_group(screen, bank, block.panel, length, group)
+            ahead = records, offset(block.ids, row + TILE), 0
+            first, second, slot = scan_group(screen, bank, block.panel, length, group, ahead)
             first = first + base
-            store(block.lower, row * block.groups + group * TILE, lower_bound(screen, first, slack))
+            if block.groups > 1:
+                at = row * block.groups + group * TILE
+                store(block.lower, at, lower_bound(screen, first, slack))
             better = first < best
             best, winner = where(better, first, best), where(better, slot, winner)
             runner_up = where(better, second, runner_up)
         store(block.best, row, best)
         store(block.second, row, lower_bound(screen, runner_up + base, slack))
         store(block.winner, row, winner)
-        if screen.in_bytes:
+        if screen.form != FLOATS:
             store(block.extras, 2 * row, length)
             store(block.extras, 2 * row + TILE, load_tile(block.panel, (screen.words + 1) * TILE))
 
@@ -192,7 +208,8 @@ def _visit(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
         for place in range(0, count, TILE):
             load_panel(records, screen.stride, offset(block.ids, place), block.panel)
             length, base, slack = row_terms(screen, block.panel)
-            first, second, slot = scan_group(screen, bank, block.panel, length, group)
+            ahead = records, offset(block.ids, place + TILE), group << bank.shift
+            first, second, slot = scan_group(screen, bank, block.panel, length, group, ahead)
             store(found, 0, first + base)
             store(found, TILE, lower_bound(screen, first + base, slack))
             store(found, 2 * TILE, lower_bound(screen, second + base, slack))
@@ -204,7 +221,7 @@ def _visit(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
                 if found[lane] < block.best[row]:
                     block.best[row], block.winner[row] = found[lane], slots[lane]
                     block.second[row] = found[2 * TILE + lane]
-                    if screen.in_bytes:
+                    if screen.form != FLOATS:
                         at = row + (row & -TILE)
                         block.extras[at] = found[3 * TILE + lane]
                         block.extras[at + TILE] = block.panel[(screen.words + 1) * TILE + lane]
@@ -266,7 +283,10 @@ def _recheck(
             end = min((group + 1) << bank.shift, len(bank.center_of))
             for slot in range(group << bank.shift, end):
                 if slot % STEP == 0:
-                    store_scores(step_scores(screen, bank, block.panel, length, slot), scores)
+                    ahead = records, offset(ids, TILE), group << bank.shift
+                    store_scores(
+                        step_scores(screen, bank, block.panel, length, slot, ahead), scores
+                    )
                 center = bank.center_of[slot]
                 square = load_tile(scores, slot % STEP * TILE) + base
                 rest = where(square > limit, least(square, rest), rest)

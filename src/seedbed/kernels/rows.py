@@ -24,7 +24,9 @@ from seedbed.kernels.vectors import (
     lane,
     load_first,
     load_octet,
+    multiply_add,
     octet,
+    offset,
     prefetch,
     root,
     store,
@@ -201,25 +203,46 @@ def _sparse_distance(rows: SparseRows, row: int, points: Points, point: int) -> 
 distance = by_layout(_dense_distance, _sparse_distance)
 
 
-def _dense_accumulate(rows: DenseRows, row: int, weight: float, highs: Any, lows: Any) -> None:
-    for column in range(0, rows.width, OCTET):
-        values = any_octet(rows, row, column)
-        term = values * weight
-        high, low = add_exactly(load_octet(highs, column), load_octet(lows, column), term)
-        if abs(weight) != 1.0:
-            low = low + fused(values, weight, 0.0 - term)
-        store(highs, column, high)
-        store(lows, column, low)
+@inlined
+def _add_octet(values: Any, weight: float, highs: Any, lows: Any, column: int) -> None:
+    term = values * weight
+    high, low = add_exactly(load_octet(highs, column), load_octet(lows, column), term)
+    if abs(weight) != 1.0:
+        low = low + fused(values, weight, 0.0 - term)
+    store(highs, column, high)
+    store(lows, column, low)
 
 
-def _sparse_accumulate(rows: SparseRows, row: int, weight: float, highs: Any, lows: Any) -> None:
+def _dense_accumulate(
+    rows: DenseRows, row: int, weight: float, highs: Any, lows: Any, points: Points, point: int
+) -> float:
+    center, whole = offset(points.coordinates, point * rows.width), rows.width & -OCTET
+    squares = octet(0.0)
+    for column in range(0, whole, OCTET):
+        values = full_octet(rows, row, column)
+        _add_octet(values, weight, highs, lows, column)
+        gap = values - load_octet(center, column)
+        squares = multiply_add(gap, gap, squares)
+    if whole < rows.width:
+        values = any_octet(rows, row, whole)
+        _add_octet(values, weight, highs, lows, whole)
+        gap = values - load_first(center, whole, rows.width - whole)
+        squares = multiply_add(gap, gap, squares)
+    return total(squares)
+
+
+def _sparse_accumulate(
+    rows: SparseRows, row: int, weight: float, highs: Any, lows: Any, points: Points, point: int
+) -> float:
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column, term = rows.columns[entry], rows.values[entry] * weight
         highs[column], low = add_exactly(highs[column], lows[column], term)
         lows[column] = low + fused(rows.values[entry], weight, -term)
+    return distance(rows, row, points, point)
 
 
-#: Add weight times a row to sums kept as two floats, each padded to whole octets.
+#: Add weight times a row to sums kept as two floats, each padded to whole octets. While the row
+#: is at hand, also return its squared distance to a point.
 accumulate = by_layout(_dense_accumulate, _sparse_accumulate)
 
 

@@ -1,11 +1,11 @@
 """The screen: narrow copies of rows and centres, and proven bounds from their scores.
 
-All of it is in one frame, (value - origin) * scale, which keeps float32 in range. There are two
-forms; docs/exactness.md derives their margins.
+All of it is in one frame, (value - origin) * scale, which keeps float32 in range. A form is
+named by the values in a 32-bit word; docs/exactness.md derives the margins.
 
-- Floats: a record is the row in float32, and a score is a squared distance.
-- Bytes: a record is the row rounded to bytes, then the size of one unit, the length of what
-  rounding lost, and the squared length. A score is a lower bound on |c|^2 - 2 x.c.
+- FLOATS: a record is the row in float32, and a score is a squared distance.
+- SHORTS and BYTES: a record is the row rounded to integers, then the size of one unit, the length
+  of what rounding lost, and the squared length. A score is a lower bound on |c|^2 - 2 x.c.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seedbed.kernels.jit import helper, inlined, kernel
-from seedbed.kernels.rows import DenseRows, any_octet
+from seedbed.kernels.rows import DenseRows, any_octet, full_octet
 from seedbed.kernels.target import BYTE_LEVELS, STEP, TILE
 from seedbed.kernels.tiles import (
     BIAS,
@@ -25,6 +25,7 @@ from seedbed.kernels.tiles import (
     byte_scores,
     float_scores,
     keep_two_least,
+    short_scores,
 )
 from seedbed.kernels.vectors import (
     OCTET,
@@ -32,6 +33,7 @@ from seedbed.kernels.vectors import (
     as_doubles,
     as_floats,
     as_ints,
+    as_shorts,
     float_tile,
     gather,
     greatest,
@@ -40,9 +42,12 @@ from seedbed.kernels.vectors import (
     load_octet,
     load_tile,
     magnitude,
+    multiply_add,
     octet,
     offset,
+    on_stack,
     peak,
+    prefetch,
     root,
     store,
     store_first,
@@ -50,25 +55,28 @@ from seedbed.kernels.vectors import (
     where,
 )
 
-#: Words after the bytes of a record.
-BYTE_EXTRAS = 3
+FLOATS, SHORTS, BYTES = 1, 2, 4
+#: Words after the integers of a record.
+EXTRAS = 3
 #: No lower bound exceeds this. Rows longer than it, and centres twice as long, go unscreened.
 REACH = 2.0**54
 #: Covers whatever underflows.
 TINY = 2.0**-50
 #: Four times the relative error of rounding a row or centre to float32.
 CAST = 2.0**-22
-#: Share of |x|^2 + |c|^2 that covers the float32 operations around a product of bytes.
+#: Share of |x|^2 + |c|^2 that covers the float32 operations around a product of integers.
 SHAVE = 2.0**-19
 #: Factors that push a bound past the rounding of the few operations that made it.
 UP, DOWN = 1 + 2.0**-21, 1 - 2.0**-21
 
 _BYTE_ZERO = BYTE_LEVELS + 1
-_TO_INTEGER = 1.5 * 2.0**52
+_TO_INTEGER = 1.5 * 2.0**23
+#: No row of shorts is longer, so that the product of two fits in 32 bits.
+_SHORT_LENGTH = 46_000
 
 
 class Screen(NamedTuple):
-    in_bytes: int
+    form: int
     words: int  # of a record, that are multiplied
     stride: int  # of a record, in all
     records: int  # their address, or 0 if each block is encoded when it is needed
@@ -86,35 +94,53 @@ class Bank(NamedTuple):
 
 
 @inlined
-def _framed(rows: DenseRows, row: int, column: int, screen: Screen) -> Any:
-    origin = load_octet(as_doubles(screen.origin), column)
-    return (any_octet(rows, row, column) - origin) * screen.scale
+def _frame_row(rows: DenseRows, row: int, screen: Screen, out: Any) -> Any:
+    """Write a row in float32, and return its squared length, lane by lane."""
+    origin, whole, squares = as_doubles(screen.origin), rows.width & -OCTET, octet(0.0)
+    for column in range(0, whole, OCTET):
+        values = (full_octet(rows, row, column) - load_octet(origin, column)) * screen.scale
+        store(out, column, values)
+        squares = multiply_add(values, values, squares)
+    if whole < rows.width:
+        values = (any_octet(rows, row, whole) - load_octet(origin, whole)) * screen.scale
+        store_first(out, whole, values, rows.width - whole)
+        squares = multiply_add(values, values, squares)
+    return squares
 
 
 @helper
 def encode_rows(rows: DenseRows, screen: Screen, begin: int, end: int, records: Any) -> None:
     """Write the records of a run of rows."""
+    rounds, size = screen.form != FLOATS, rows.width * rows.item_size
+    padded = (rows.width + TILE - 1) & -TILE
+    floats = as_floats(on_stack(4 * (padded if rounds else TILE)))
+    if rounds:
+        store(floats, padded - TILE, float_tile(0.0))
     for row in range(begin, end):
         record = offset(records, (row - begin) * screen.stride)
-        if not screen.in_bytes:
-            for column in range(0, rows.width, OCTET):
-                store_first(record, column, _framed(rows, row, column, screen), rows.width - column)
+        squares = _frame_row(rows, row, screen, floats if rounds else record)
+        if not rounds:
             continue
-        squares = largest = lost = octet(0.0)
-        for column in range(0, rows.width, OCTET):
-            values = _framed(rows, row, column, screen)
-            squares, largest = squares + values * values, greatest(magnitude(values), largest)
-        square = total(squares)
-        unit = np.float64(np.float32(max(peak(largest), TINY) / BYTE_LEVELS))
-        per_unit = 1.0 / unit
-        for column in range(0, rows.width, OCTET):
-            values = _framed(rows, row, column, screen)
-            levels = (values * per_unit + _TO_INTEGER) - _TO_INTEGER
-            store(as_bytes(record), column, levels + _BYTE_ZERO)
-            residual = values - levels * unit
-            lost = lost + residual * residual
+        for line in range(2 * size, 3 * size, 64):
+            prefetch(as_bytes(rows.address), row * size + line)
+        largest = lost = float_tile(0.0)
+        for column in range(0, padded, TILE):
+            largest = greatest(magnitude(load_tile(floats, column)), largest)
+        square, top = total(squares), max(peak(largest), TINY)
+        unit = np.float32(top / BYTE_LEVELS)
+        if screen.form == SHORTS:
+            unit = np.float32(max(top / 32_760, root(square) / _SHORT_LENGTH))
+        for column in range(0, padded, TILE):
+            values, left = load_tile(floats, column), screen.words * screen.form - column
+            levels = multiply_add(values, 1 / unit, _TO_INTEGER) - _TO_INTEGER
+            if screen.form == SHORTS:
+                store_first(as_shorts(record), column, levels, left)
+            else:
+                store_first(as_bytes(record), column, levels + _BYTE_ZERO, left)
+            residual = multiply_add(levels, -unit, values)
+            lost = multiply_add(residual, residual, lost)
         record[screen.words] = unit
-        record[screen.words + 1] = root(total(lost))
+        record[screen.words + 1] = root(total(lost)) * 1.001 + root(square) * CAST + TINY
         record[screen.words + 2] = square
 
 
@@ -146,28 +172,26 @@ def fill_bank(
         if stale[slot] > 0:
             center = np.int64(bank.center_of[slot])
             encode_rows(centers, screen, center, center + 1, offset(record, 0))
-            square = 0.0
-            for word in range(0 if screen.in_bytes else screen.words):
+            square = 0.0 if screen.form == FLOATS else record[screen.words + 2]
+            for word in range(screen.words if screen.form == FLOATS else 0):
                 square += np.float64(record[word]) * record[word]
-                words[word * STEP] = record[word]
-            if screen.in_bytes:
-                square = record[screen.words + 2]
         if not square < 4 * REACH * REACH:
             for term in range(TERMS):
                 terms[term] = 0.0
             for word in range(screen.words):
-                words[word * STEP] = 0.0 if screen.in_bytes else np.inf
+                words[word * STEP] = np.inf if screen.form == FLOATS else 0.0
             terms[SQUARE] = np.inf
             continue
-        residual = 0.0
-        if screen.in_bytes:
+        if screen.form == BYTES:  # rows are unsigned and centres signed
             levels = -4 * screen.words * _BYTE_ZERO
             for column in range(4 * screen.words):
                 levels += as_bytes(record)[column]
-            for word in range(screen.words):
-                centered = as_ints(record)[word] + (128 - _BYTE_ZERO) * 0x01010101
-                as_ints(words)[word * STEP] = centered ^ 0x80808080
+                as_bytes(record)[column] -= _BYTE_ZERO
             as_ints(terms)[BIAS] = -_BYTE_ZERO * levels
+        for word in range(screen.words):
+            as_ints(words)[word * STEP] = as_ints(record)[word]
+        residual = 0.0
+        if screen.form != FLOATS:
             terms[UNIT], residual = -2 * record[screen.words], record[screen.words + 1]
         terms[SQUARE] = square * (1 - SHAVE)
         terms[LENGTH], terms[RESIDUAL] = -2 * (root(square) + residual), -2 * residual
@@ -176,7 +200,7 @@ def fill_bank(
 @inlined
 def row_terms(screen: Screen, panel: Any) -> tuple[Any, Any, Any]:
     """For a panel's rows: the length, what makes a score a squared distance, and the slack."""
-    if screen.in_bytes:
+    if screen.form != FLOATS:
         square = load_tile(panel, (screen.words + 2) * TILE)
         length = root(square)
         base, slack = square * (1 - SHAVE), float_tile(TINY)
@@ -184,28 +208,37 @@ def row_terms(screen: Screen, panel: Any) -> tuple[Any, Any, Any]:
         square = float_tile(0.0)
         for word in range(screen.words):
             values = load_tile(panel, word * TILE)
-            square = square + values * values
+            square = multiply_add(values, values, square)
         length = root(square)
         base, slack = float_tile(0.0), length * CAST + TINY
     return length, base, where(length < REACH, slack, np.inf)
 
 
 @inlined
-def step_scores(screen: Screen, bank: Bank, panel: Any, length: Any, slot: int) -> Any:
-    centers = offset(bank.words, slot * screen.words)
-    if screen.in_bytes:
-        return byte_scores(panel, screen.words, centers, offset(bank.terms, slot * TERMS), length)
-    return float_scores(panel, screen.words, centers)
+def step_scores(
+    screen: Screen, bank: Bank, panel: Any, length: Any, slot: int, upcoming: tuple[Any, Any, int]
+) -> Any:
+    """`upcoming` is the records, the next tile's ids, and the slot that this tile began at."""
+    records, ids, first_slot = upcoming
+    ahead = records, screen.stride, ids, (slot - first_slot) // STEP * screen.words
+    centers, terms = offset(bank.words, slot * screen.words), offset(bank.terms, slot * TERMS)
+    if screen.form == BYTES:
+        return byte_scores(panel, screen.words, centers, ahead, terms, length)
+    if screen.form == SHORTS:
+        return short_scores(panel, screen.words, centers, ahead, terms, length)
+    return float_scores(panel, screen.words, centers, ahead)
 
 
 @inlined
-def scan_group(screen: Screen, bank: Bank, panel: Any, length: Any, group: int) -> Any:
+def scan_group(
+    screen: Screen, bank: Bank, panel: Any, length: Any, group: int, upcoming: tuple[Any, Any, int]
+) -> Any:
     """The least two scores in a group, and the slot of the least."""
     begin = group << bank.shift
     first = second = float_tile(np.inf)
     winner = int_tile(begin)
     for slot in range(begin, min(begin + (1 << bank.shift), len(bank.center_of)), STEP):
-        scores = step_scores(screen, bank, panel, length, slot)
+        scores = step_scores(screen, bank, panel, length, slot, upcoming)
         first, second, winner = keep_two_least(scores, slot, first, second, winner)
     return first, second, winner
 
@@ -213,7 +246,7 @@ def scan_group(screen: Screen, bank: Bank, panel: Any, length: Any, group: int) 
 @inlined
 def drift_share(screen: Screen) -> float:
     """The most that float32 arithmetic can change a distance by, as a share of it."""
-    return (16 if screen.in_bytes else screen.words + 16) * 2.0**-24
+    return (screen.words + 16 if screen.form == FLOATS else 16) * 2.0**-24
 
 
 @inlined
@@ -240,7 +273,7 @@ def upper_bound(
     """
     store(spare, 0, slots * TERMS)
     length = gather(offset(bank.terms, LENGTH), spare) * -0.5
-    if screen.in_bytes:
+    if screen.form != FLOATS:
         residual = gather(offset(bank.terms, RESIDUAL), spare) * -0.5
         row_length, row_residual = load_tile(extras, 0), load_tile(extras, TILE)
         square = square + (row_residual * length + row_length * residual) * 4.0

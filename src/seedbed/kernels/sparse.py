@@ -5,42 +5,44 @@ from typing import Any
 import numpy as np
 
 from seedbed.kernels.cover import Lists, Reach, keep_list
-from seedbed.kernels.jit import helper, kernel
+from seedbed.kernels.jit import inlined, kernel
 from seedbed.kernels.rows import Points, SparseRows, distance
 from seedbed.kernels.vectors import (
     OCTET,
     bits,
+    count_bits,
     least,
     load_octet,
     lowest_bit,
+    multiply_add,
     octet,
     offset,
     peak,
+    prefetch,
+    root,
     store,
     where,
 )
 
-_ROUNDING = 2.0**-51
+_ROUNDING = 2.0**-50
+_LOOK_AHEAD = 8
 #: Seeding ignores a row that would come closer by less than this share: unit rows that share no
 #: column are all the same distance apart, to within rounding.
 _NEGLIGIBLE = 2.0**-40
 
 
 @kernel
-def fill_table(points: Points, chosen: np.ndarray, table: np.ndarray) -> None:
-    """Copy the chosen points into `table[column, point]`, whose last line is squared lengths."""
-    width = points.coordinates.shape[1]
-    for corner in range(0, width, 256):
+def fill_table(points: Points, chosen: np.ndarray, table: np.ndarray, begin: int, end: int) -> None:
+    """Copy some columns of the chosen points into `table[column, point]`."""
+    for corner in range(begin, end, 32):
         for point in chosen:
-            usable = points.lengths[point, 0] < np.inf
-            for column in range(corner, min(corner + 256, width)):
-                table[column, point] = points.coordinates[point, column] if usable else 0.0
-    for point in chosen:
-        length = points.lengths[point, 0]
-        table[width, point] = length if length < np.inf else np.inf
+            usable, coordinates = points.lengths[point, 0] < np.inf, points.coordinates[point]
+            prefetch(coordinates, corner + 64)
+            for column in range(corner, min(corner + 32, end)):
+                table[column, point] = coordinates[column] if usable else 0.0
 
 
-@helper
+@inlined
 def _bound_row(rows: SparseRows, row: int, table: np.ndarray, out: Any) -> float:
     """Write lower bounds on a row's squared distances to `out`.
 
@@ -51,16 +53,17 @@ def _bound_row(rows: SparseRows, row: int, table: np.ndarray, out: Any) -> float
     square = 0.0
     for entry in range(begin, end):
         square += rows.values[entry] * rows.values[entry]
+    for point in range(0, lanes, OCTET):
+        store(out, point, (load_octet(table, rows.width * lanes + point) + square) * (1 - share))
+    for entry in range(begin, end):
+        line, factor = offset(table, rows.columns[entry] * lanes), -2 * rows.values[entry]
+        later = offset(table, rows.columns[min(entry + _LOOK_AHEAD, len(rows.values) - 1)] * lanes)
+        for point in range(0, lanes, OCTET):
+            prefetch(later, point)
+            store(out, point, multiply_add(load_octet(line, point), factor, load_octet(out, point)))
     lowest = octet(np.inf)
     for point in range(0, lanes, OCTET):
-        products = octet(0.0)
-        for entry in range(begin, end):
-            line = load_octet(table, rows.columns[entry] * lanes + point)
-            products = products + line * rows.values[entry]
-        lengths = load_octet(table, rows.width * lanes + point) + square
-        bounds = lengths * (1 - share) - products * 2.0
-        store(out, point, bounds)
-        lowest = least(bounds, lowest)
+        lowest = least(load_octet(out, point), lowest)
     best = -peak(0.0 - lowest)
     # The error is at most twice the share of |x|^2 + |c|^2, and |c|^2 <= 2 |x|^2 + 2 |x - c|^2.
     return best + 8 * share * (square + abs(best)) + 1e-300
@@ -71,34 +74,50 @@ def find_nearest_sparse(
     rows: SparseRows,
     points: Points,
     table: np.ndarray,
+    shift: np.ndarray,
     labels: np.ndarray,
-    two_least: np.ndarray,
+    reach: np.ndarray,
     bounds: np.ndarray,
     begin: int,
     end: int,
-) -> bool:
-    """Label a run of rows. `bounds` is room for one line of the table. False if a row fails."""
+) -> int:
+    """Label a run of rows. Returns how many had to be screened, or -1 if one is not finite.
+
+    `reach` holds for each row a bound above the distance to its centre and one below that to any
+    other. `bounds` is room for one line of the table.
+    """
+    most, screened = 0.0, 0
+    for center in range(len(shift)):
+        most = max(most, shift[center])
     for row in range(begin, end):
+        reach[0, row] = (reach[0, row] + shift[labels[row]]) * (1 + _NEGLIGIBLE)
+        reach[1, row] = (reach[1, row] - most) * (1 - _NEGLIGIBLE)
+        if reach[1, row] > reach[0, row]:
+            continue
+        screened += 1
         limit = _bound_row(rows, row, table, offset(bounds, 0))
-        first = second = np.inf
-        rest = octet(np.inf)
+        rest, count, label = octet(np.inf), 0, 0
         for point in range(0, len(bounds), OCTET):
             here = load_octet(bounds, point)
             rest = least(rest, where(here > limit, here, np.inf))
             hits = 0xFF & ~bits(here > limit)
-            while hits:
-                center = point + lowest_bit(hits)
-                hits &= hits - 1
-                if center < len(points.coordinates):
+            count, label = (
+                count + count_bits(hits),
+                label + (point + lowest_bit(hits | 256)) * (hits != 0),
+            )
+        first, second = limit, -peak(0.0 - rest)
+        if count != 1 or not limit < np.inf:
+            first = np.inf
+            for center in range(len(shift)):
+                if not bounds[center] > limit:
                     square = distance(rows, row, points, center)
+                    second = min(second, max(first, square))
                     if square < first:
-                        first, second, labels[row] = square, first, center
-                    elif square < second:
-                        second = square
-        if not first < np.inf:
-            return False
-        two_least[0, row], two_least[1, row] = first, min(second, -peak(0.0 - rest))
-    return True
+                        first, label = square, center
+            if not first < np.inf:
+                return -1
+        labels[row], reach[0, row], reach[1, row] = label, root(first), root(max(second, 0.0))
+    return screened
 
 
 @kernel

@@ -4,6 +4,7 @@ With rows across the lanes nothing is ever reduced across them, and any k fills 
 Rows are stored as records of 32-bit words and turned into a *panel*, word by word, on the way in.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -38,6 +39,8 @@ NARROW = 4
 #: Rows of a bank's `terms`. The last holds an integer.
 SQUARE, UNIT, LENGTH, RESIDUAL, BIAS = range(5)
 TERMS = 5
+_BYTE_PAIRS = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
+_PAIR_SUMS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 
 def _transpose(b: IRBuilder, pieces: list[Value]) -> list[Value]:
@@ -57,7 +60,7 @@ def _transpose(b: IRBuilder, pieces: list[Value]) -> list[Value]:
 
 @emitted(types.void)
 def fill_panel(b: IRBuilder, records: Value, stride: Value, ids: Value, panel: Value) -> None:
-    """Transpose the records of the next TILE `ids`, and prefetch those of the TILE after.
+    """Transpose the records of the next TILE `ids`.
 
     Wide rows go a register at a time. Narrow rows, and the ends of wide ones, share a register.
     """
@@ -77,8 +80,6 @@ def fill_panel(b: IRBuilder, records: Value, stride: Value, ids: Value, panel: V
 
         with cgutils.for_range_slice(b, I64(0), whole, I64(LANES)) as (word, _):
             move(word, LANES, None)
-            for at in range(LANES):
-                fetch_early(b, b.gep(record(TILE + at), [word]))
         with cgutils.for_range_slice(b, whole, stride, I64(NARROW)) as (word, _):
             move(word, NARROW, b.sub(stride, word))
 
@@ -88,30 +89,52 @@ def _multiply_add(b: IRBuilder, left: Value, right: Value, addend: Value) -> Val
 
 
 def _accumulate(
-    b: IRBuilder, panel: Value, words: Value, centers: Value, starts: list[Value], step: Any
+    b: IRBuilder,
+    panel: Value,
+    words: Value,
+    centers: Value,
+    ahead: Value,
+    starts: list[Value],
+    step: Any,
 ) -> list[Value]:
-    """Run `step(sum, rows, center)` over every word, keeping STEP sums in registers."""
+    """Run `step(sum, rows, center)` over every word, keeping STEP sums in registers.
+
+    `ahead` is the next tile: its records, their stride, its ids, and how many of its cache lines
+    have been asked for. Asking for one more with each word lets memory work while we multiply.
+    """
     kind = starts[0].type
     sums = [cgutils.alloca_once_value(b, start) for start in starts]
     centers = b.bitcast(centers, kind.element.as_pointer())
-    with cgutils.for_range(b, words) as loop:
-        rows = read(b, b.gep(panel, [b.mul(loop.index, I64(TILE))]), kind)
-        line = b.gep(centers, [b.mul(loop.index, I64(STEP))])
-        for index, running in enumerate(sums):
-            center = broadcast(b, b.load(b.gep(line, [I64(index)])), kind)
-            b.store(step(b.load(running), rows, center), running)
+    records, stride, ids, asked = cgutils.unpack_tuple(b, ahead)
+    lines = b.mul(b.lshr(b.add(stride, I64(15)), I64(4)), I64(TILE))
+    fetching = b.and_(b.icmp_signed("<", asked, lines), b.icmp_signed(">", stride, I64(12)))
+    with b.if_else(fetching) as branches:
+        for fetch, branch in zip((True, False), branches, strict=True):
+            with branch, cgutils.for_range(b, words) as loop:
+                if fetch:
+                    line = b.add(asked, loop.index)
+                    row = b.sext(b.load(b.gep(ids, [b.urem(line, I64(TILE))])), I64)
+                    word = b.shl(b.udiv(line, I64(TILE)), I64(4))
+                    fetch_early(b, b.gep(records, [b.add(b.mul(row, stride), word)]))
+                rows = read(b, b.gep(panel, [b.mul(loop.index, I64(TILE))]), kind)
+                line = b.gep(centers, [b.mul(loop.index, I64(STEP))])
+                for index, running in enumerate(sums):
+                    center = broadcast(b, b.load(b.gep(line, [I64(index)])), kind)
+                    b.store(step(b.load(running), rows, center), running)
     return [b.load(running) for running in sums]
 
 
 @emitted(_Scores)
-def float_scores(b: IRBuilder, panel: Value, words: Value, centers: Value) -> list[Value]:
+def float_scores(
+    b: IRBuilder, panel: Value, words: Value, centers: Value, ahead: Value
+) -> list[Value]:
     """Squared distances by float32 differences, which lose nothing to cancellation."""
 
     def step(running: Value, rows: Value, center: Value) -> Value:
         gap = b.fsub(rows, center)
         return _multiply_add(b, gap, gap, running)
 
-    return _accumulate(b, panel, words, centers, [FLOATS(0.0)] * STEP, step)
+    return _accumulate(b, panel, words, centers, ahead, [FLOATS(0.0)] * STEP, step)
 
 
 def _add_byte_products(b: IRBuilder, running: Value, unsigned: Value, signed: Value) -> Value:
@@ -121,41 +144,62 @@ def _add_byte_products(b: IRBuilder, running: Value, unsigned: Value, signed: Va
     operands = b.bitcast(unsigned, raw), b.bitcast(signed, raw)
     if HAS_VNNI:
         return call(b, f"llvm.x86.avx512.vpdpbusd.{size}", kind, running, *operands)
-    names = {
-        256: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
-        512: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
-    }[size]
     shorts = ir.VectorType(I16, 2 * LANES)
-    pairs = call(b, f"llvm.x86.{names[0]}", shorts, *operands)
-    return b.add(running, call(b, f"llvm.x86.{names[1]}", kind, pairs, shorts(1)))
+    pairs = call(b, _BYTE_PAIRS[LANES], shorts, *operands)
+    return b.add(running, call(b, _PAIR_SUMS[LANES], kind, pairs, shorts(1)))
 
 
-@emitted(_Scores)
-def byte_scores(
-    b: IRBuilder, panel: Value, words: Value, centers: Value, terms: Value, length: Value
-) -> list[Value]:
-    """Lower bounds on |c|^2 - 2 x.c from 8-bit products. `length` is |x|."""
-    if not MULTIPLIES_BYTES:
-        return [FLOATS(float("-inf"))] * STEP
+def _add_short_products(b: IRBuilder, running: Value, left: Value, right: Value) -> Value:
+    """Add two products of 16-bit integers to each lane of one register."""
+    kind, shorts = running.type, ir.VectorType(I16, 2 * LANES)
+    operands = b.bitcast(left, shorts), b.bitcast(right, shorts)
+    if HAS_VNNI:
+        return call(b, f"llvm.x86.avx512.vpdpwssd.{32 * LANES}", kind, running, *operands)
+    if MULTIPLIES_BYTES:
+        return b.add(running, call(b, _PAIR_SUMS[LANES], kind, *operands))
+    products = b.mul(*(b.sext(operand, ir.VectorType(I32, 2 * LANES)) for operand in operands))
+    pairs = (shuffle(b, products, products, range(odd, 2 * LANES, 2)) for odd in (0, 1))
+    return b.add(running, b.add(*pairs))
 
-    def term(name: int, index: int) -> Value:
-        return broadcast(b, b.load(b.gep(terms, [I64(index * TERMS + name)])), FLOATS)
 
-    def step(*vectors: Value) -> Value:
-        halves = zip(*(split(b, vector, LANES) for vector in vectors), strict=True)
-        return join(b, [_add_byte_products(b, *half) for half in halves])
+def _integer_scorer(add_products: Callable[..., Value]) -> Callable[..., Any]:
+    @emitted(_Scores)
+    def integer_scores(
+        b: IRBuilder,
+        panel: Value,
+        words: Value,
+        centers: Value,
+        ahead: Value,
+        terms: Value,
+        length: Value,
+    ) -> list[Value]:
+        """Lower bounds on |c|^2 - 2 x.c from products of rounded values. `length` is |x|."""
 
-    biases = [b.bitcast(term(BIAS, index), INTS) for index in range(STEP)]
-    products = _accumulate(b, panel, words, centers, biases, step)
-    tail = b.gep(panel, [b.mul(words, I64(TILE))])
-    unit, residual = read(b, tail, FLOATS), read(b, b.gep(tail, [I64(TILE)]), FLOATS)
-    scores = []
-    for index, product in enumerate(products):
-        scaled = b.fmul(b.sitofp(product, FLOATS), unit)
-        score = _multiply_add(b, scaled, term(UNIT, index), term(SQUARE, index))
-        score = _multiply_add(b, residual, term(LENGTH, index), score)
-        scores.append(_multiply_add(b, length, term(RESIDUAL, index), score))
-    return scores
+        def term(name: int, index: int) -> Value:
+            return broadcast(b, b.load(b.gep(terms, [I64(index * TERMS + name)])), FLOATS)
+
+        def step(*vectors: Value) -> Value:
+            halves = zip(*(split(b, vector, LANES) for vector in vectors), strict=True)
+            return join(b, [add_products(b, *half) for half in halves])
+
+        biases = [b.bitcast(term(BIAS, index), INTS) for index in range(STEP)]
+        products = _accumulate(b, panel, words, centers, ahead, biases, step)
+        tail = b.gep(panel, [b.mul(words, I64(TILE))])
+        unit, residual = read(b, tail, FLOATS), read(b, b.gep(tail, [I64(TILE)]), FLOATS)
+        scores = []
+        for index, product in enumerate(products):
+            scaled = b.fmul(b.sitofp(product, FLOATS), unit)
+            score = _multiply_add(b, scaled, term(UNIT, index), term(SQUARE, index))
+            score = _multiply_add(b, residual, term(LENGTH, index), score)
+            scores.append(_multiply_add(b, length, term(RESIDUAL, index), score))
+        return scores
+
+    return integer_scores
+
+
+short_scores = _integer_scorer(_add_short_products)
+# Without instructions for bytes that form is never chosen, but the branch must still compile.
+byte_scores = _integer_scorer(_add_byte_products) if MULTIPLIES_BYTES else short_scores
 
 
 @emitted(types.Tuple((_Floats, _Floats, _Ints)))

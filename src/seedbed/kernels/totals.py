@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.jit import helper, kernel
+from seedbed.kernels.jit import inlined, kernel
 from seedbed.kernels.rows import (
     Points,
     Rows,
     accumulate,
     add_exactly,
-    distance,
     expect,
     weight_of,
 )
@@ -39,7 +38,7 @@ from seedbed.kernels.vectors import (
 COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES = range(5)
 TALLIES = 8  # a cache line, since threads write to neighbouring clusters
 _BATCH = 1024
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 3
 
 
 class Totals(NamedTuple):
@@ -47,7 +46,7 @@ class Totals(NamedTuple):
     tally: np.ndarray
 
 
-@helper
+@inlined
 def _book(
     rows: Rows, row: int, weight: float, points: Points, totals: Totals, cluster: int
 ) -> None:
@@ -62,8 +61,14 @@ def _book(
             highs[column] = 0.0
         return
     tally[WEIGHT], tally[WEIGHT_LOW] = add_exactly(tally[WEIGHT], tally[WEIGHT_LOW], weight)
-    tally[ERROR] += weight * distance(rows, row, points, cluster)
-    accumulate(rows, row, weight, highs, offset(highs, sums.shape[2]))
+    lows = offset(highs, sums.shape[2])
+    tally[ERROR] += weight * accumulate(rows, row, weight, highs, lows, points, cluster)
+
+
+@inlined
+def _part_of(cluster: int, parts: int) -> int:
+    """Deals clusters out evenly, by the golden ratio, which is quicker than a remainder."""
+    return ((cluster * 40503) & 0xFFFF) * parts >> 16
 
 
 @kernel
@@ -91,11 +96,12 @@ def book_moves(
                 moved &= moved - 1
                 if row < rows.height and weight_of(weights, row) > 0:
                     moves[2 * count], moves[2 * count + 1] = row - start, ~booked[row]
-                    count += booked[row] >= 0 and (parts == 1 or booked[row] % parts == part)
+                    count += (booked[row] >= 0) & (_part_of(booked[row], parts) == part)
                     moves[2 * count], moves[2 * count + 1] = row - start, labels[row]
-                    count += parts == 1 or labels[row] % parts == part
+                    count += _part_of(labels[row], parts) == part
         for move in range(count):
-            expect(rows, start + moves[2 * min(move + _LOOK_AHEAD, count - 1)])
+            if rows.width > 8:
+                expect(rows, start + moves[2 * min(move + _LOOK_AHEAD, count - 1)])
             row, cluster = start + moves[2 * move], np.int64(moves[2 * move + 1])
             weight = weight_of(weights, row)
             if cluster < 0:
@@ -117,14 +123,14 @@ def count_moves(height: int, weights: np.ndarray, labels: np.ndarray, booked: np
 
 @kernel
 def follow_centers(
-    centers: np.ndarray, seen: np.ndarray, totals: Totals, shift: np.ndarray
+    centers: np.ndarray, seen: np.ndarray, totals: Totals, shift: np.ndarray, begin: int, end: int
 ) -> float:
     """Copy `centers` to `seen`, note how far each moved, and carry each cluster's error along.
 
-    Returns the sum of the errors that are finite.
+    Returns the largest finite error.
     """
-    width, inertia = centers.shape[1], 0.0
-    for cluster in range(len(centers)):
+    width, largest = centers.shape[1], 0.0
+    for cluster in range(begin, end):
         tally, start = offset(totals.tally, cluster * TALLIES), cluster * width
         highs = offset(totals.sums, cluster * 2 * totals.sums.shape[2])
         lows = offset(highs, totals.sums.shape[2])
@@ -134,7 +140,7 @@ def follow_centers(
         for column in range(0, width, OCTET):
             old = load_first(seen, start + column, width - column)
             new = load_first(centers, start + column, width - column)
-            if bits(old == new) == 0xFF:
+            if same and bits(old == new) == 0xFF:
                 continue
             same, step = 0, new - old
             pull = fused(old, -weight, load_octet(highs, column)) + load_octet(lows, column)
@@ -145,8 +151,8 @@ def follow_centers(
         if tally[COUNT]:
             tally[ERROR] += weight * square - 2 * total(pulls)
         tally[MOVES] = 0.0
-        inertia += tally[ERROR] if tally[ERROR] < np.inf else 0.0
-    return inertia
+        largest = max(largest, tally[ERROR]) if tally[ERROR] < np.inf else largest
+    return largest
 
 
 @kernel

@@ -16,6 +16,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from seedbed.kernels.ir import (
     I8,
+    I16,
     I32,
     I64,
     broadcast,
@@ -115,6 +116,7 @@ def _pointer_maker(dtype: Any, element: ir.Type) -> Callable[..., Any]:
 
 
 as_bytes = _pointer_maker(types.uint8, I8)
+as_shorts = _pointer_maker(types.int16, I16)
 as_ints = _pointer_maker(types.int32, I32)
 as_longs = _pointer_maker(types.int64, I64)
 as_floats = _pointer_maker(types.float32, ir.FloatType())
@@ -153,7 +155,7 @@ def load_first(b: IRBuilder, data: Value, at: Value, count: Value) -> Value:
 
 def _for_storing(b: IRBuilder, data: Value, vector: Value) -> Value:
     kind = ir.VectorType(data.type.pointee, vector.type.count)
-    if kind.element == I8:
+    if kind.element in (I8, I16):
         vector = convert(b, vector, ir.VectorType(I32, kind.count))
     return convert(b, vector, kind)
 
@@ -210,6 +212,7 @@ def _filler(dtype: Any, element: ir.Type, lanes: int) -> Callable[..., Any]:
 
 
 float_tile = _filler(types.float32, ir.FloatType(), TILE)
+double_tile = _filler(types.float64, ir.DoubleType(), TILE)
 int_tile = _filler(types.int32, I32, TILE)
 octet = _filler(types.float64, ir.DoubleType(), OCTET)
 
@@ -283,6 +286,12 @@ def fused(b: IRBuilder, left: Value, right: Value, addend: Value) -> Value:
     return call_alike(b, "fma", *_alike(b, left, right, addend))
 
 
+@emitted(_first_or_vector)
+def multiply_add(b: IRBuilder, left: Value, right: Value, addend: Value) -> Value:
+    """left * right + addend, fused where that is quicker."""
+    return call_alike(b, "fmuladd", *_alike(b, left, right, addend))
+
+
 def _elementwise(name: str) -> Callable[..., Any]:
     @emitted(lambda value: value)
     def apply(b: IRBuilder, value: Value) -> Value:
@@ -295,6 +304,8 @@ root, magnitude = _elementwise("sqrt"), _elementwise("fabs")
 
 
 def _fold(b: IRBuilder, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    while vector.type.count > OCTET:
+        vector = combine(*split(b, vector, vector.type.count // 2))
     while (lanes := vector.type.count) > 1:
         vector = combine(*(shuffle(b, vector, vector, range(odd, lanes, 2)) for odd in (0, 1)))
     return b.extract_element(vector, I32(0))
@@ -302,7 +313,7 @@ def _fold(b: IRBuilder, vector: Value, combine: Callable[[Value, Value], Value])
 
 @emitted(lambda vector: vector.dtype)
 def total(b: IRBuilder, vector: Value) -> Value:
-    """The sum of the lanes, neighbours first."""
+    """The sum of the lanes; in an octet, neighbours first."""
     return _fold(b, vector, b.fadd)
 
 

@@ -34,10 +34,17 @@ class CpuAssignment:
 
     def assign(self, centers: np.ndarray) -> Sums:
         points, shift = self._points, self._shift
-        inertia = totals.follow_centers(centers, points.coordinates, self._totals, shift)
-        self._peak = max(self._peak, inertia)
-        if len(points.lengths):
-            row_kernels.measure_lengths(points, np.flatnonzero(shift))
+
+        def follow(begin: int, end: int) -> float:
+            largest = totals.follow_centers(
+                centers, points.coordinates, self._totals, shift, begin, end
+            )
+            if len(points.lengths):
+                row_kernels.measure_lengths(points, begin + np.flatnonzero(shift[begin:end]))
+            return largest
+
+        parts = self._store.threads.over_rows(follow, len(centers), 1, 2 * centers.size)
+        self._peak = max(self._peak, *parts)
         if self._search is None:
             shift[:] = np.inf
             self._search = (
@@ -59,11 +66,10 @@ class CpuAssignment:
     def _book(self) -> Sums:
         store, labels, booked = self._store, self._labels, self._booked
         moved = totals.count_moves(store.height, store.weights, labels, booked)
-        cycles = moved * 5 * store.distance_cycles
+        cycles = moved * (20 + 3 * store.distance_cycles)
         self.work += cycles + _PASS_CYCLES
         arguments = store.rows, store.weights, self._points, self._totals, labels, booked
-        # Narrow rows are added up faster than a thread can pick out its own.
-        parts = store.threads.usable(cycles) if store.distance_cycles > 20 else 1
+        parts = store.threads.usable(cycles)
         calls = [(*arguments, parts, part) for part in range(parts if moved else 0)]
         store.threads.map(totals.book_moves, calls, parts)
         booked[:] = labels

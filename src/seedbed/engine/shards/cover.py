@@ -100,7 +100,7 @@ class CpuPool:
         store, lists = self._cover.store, self._lists
         gains = np.empty((len(candidates), lists.spans.shape[1]))
         arguments = store.rows, self._points, self._cover.reach, lists, candidates, action
-        each = 2 * store.distance_cycles if action == MEASURE else 3
+        each = 3 * store.distance_cycles if action == MEASURE else 4
         store.threads.over_rows(
             lambda begin, end: cover.walk_lists(*arguments, self._cover.size, gains, begin, end),
             store.height,

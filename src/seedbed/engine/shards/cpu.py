@@ -8,7 +8,7 @@ import numpy as np
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Picks
-from seedbed.kernels import cover, halving, moments, rows, totals
+from seedbed.kernels import cover, halving, moments, rows
 from seedbed.kernels.cover import Lists, Reach
 from seedbed.kernels.rows import Points, Rows
 from seedbed.kernels.target import TILE
@@ -113,7 +113,7 @@ class RowStore(ABC):
         arguments = self.rows, members, weights, spans, shares, middles, gains, means
 
         def run(begin: int, end: int) -> None:
-            points = Points(np.empty((3, self.width)), np.empty((3, 2)))
+            points = Points(np.zeros((3, self.width)), np.zeros((3, 2)))
             halving.halve(*arguments, points, np.empty((2, self.width + OCTET)), begin, end)
 
         cycles = 16 * self.distance_cycles * int((spans[:, 1] - spans[:, 0]).sum())
@@ -161,9 +161,10 @@ class RowStore(ABC):
         return self.measure(self.points(centers), labels, np.empty(self.height))
 
     def spread(self, point: np.ndarray) -> float:
-        labels, sums = np.zeros(self.height, np.int32), np.zeros((3, 1))
-        totals.add_by_label(labels, self.weights, self.squares_to(point[None], labels), sums)
-        return float(sums[2, 0])
+        squares = self.squares_to(point[None], np.zeros(self.height, np.int32))
+        if len(self.weights):
+            squares *= self.weights
+        return float(np.add.reduce(squares))
 
     def deviations(self) -> np.ndarray:
         center = np.zeros(self.width + OCTET)

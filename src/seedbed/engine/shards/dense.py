@@ -9,23 +9,24 @@ from seedbed.engine.passes import Assignment, Cover, Engine, SizeLimits
 from seedbed.engine.shards.assignment import CpuAssignment
 from seedbed.engine.shards.cover import CpuCover
 from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search, whole_tiles
-from seedbed.engine.shards.pruning import ScreenedSearch, bytes_saving
+from seedbed.engine.shards.pruning import ScreenedSearch
 from seedbed.engine.shards.screens import (
     Form,
     Screens,
-    evenly,
     pair_cycles,
+    screening_cycles,
     slots_for,
 )
-from seedbed.kernels import cover, rows
+from seedbed.kernels import all_pairs, cover, rows
 from seedbed.kernels.cover import Lists, Reach
 from seedbed.kernels.rows import Points, dense_rows
-from seedbed.kernels.target import MULTIPLIES_BYTES
+from seedbed.kernels.screen import BYTES, FLOATS, SHORTS
+from seedbed.kernels.target import MULTIPLIES_BYTES, TILE
 
 _NO_LENGTHS = np.empty((0, 2))
 _NO_RADII = np.empty(0)
-#: Narrower rows gain too little from bytes, and wider ones would overflow 32-bit sums.
-_BYTE_WIDTHS = range(24, 65_537)
+#: Narrower rows gain too little from integers, and wider ones would overflow 32-bit sums.
+_ROUNDED_WIDTHS = range(24, 65_537)
 _PROBE_ROWS = 192
 
 
@@ -45,7 +46,7 @@ class DenseShard(RowStore):
         self._dense = dense_rows(array, row_factors, column_factors)
         super().__init__(self._dense, weights, threads, spare_bytes)
         self._screens: Screens | None = None
-        self._in_bytes: bool | None = None
+        self._chosen: int | None = None
         self._lock = threading.Lock()
 
     def start_assignment(self, n_clusters: int, limits: SizeLimits | None = None) -> Assignment:
@@ -78,34 +79,43 @@ class DenseShard(RowStore):
     def points(self, coordinates: np.ndarray) -> Points:
         return Points(coordinates, _NO_LENGTHS)
 
+    def _forms(self) -> tuple[int, ...]:
+        """The forms that suit these rows, coarsest first."""
+        if self.width not in _ROUNDED_WIDTHS:
+            return (FLOATS,)
+        return (BYTES, SHORTS, FLOATS) if MULTIPLIES_BYTES else (SHORTS, FLOATS)
+
     def pass_cycles(self, n_clusters: int) -> float:
-        in_bytes = MULTIPLIES_BYTES and self.width in _BYTE_WIDTHS
-        words = self.width // 4 if in_bytes else self.width
-        return self.height * (n_clusters * pair_cycles(words) + 4 + words / 2)
+        return self.height * (8 + screening_cycles(self.width, self._forms()[0], n_clusters, 1, 0))
 
     def _form(self, n_centers: int, repeated: bool) -> Form:
         with self._lock:
             screens = self._screens = self._screens or Screens(self, self._dense)
-            # Encoding for a single pass costs about as much as screening 32 centres in floats.
-            if self._in_bytes is None and (repeated or n_centers > 48):
-                self._in_bytes = self._bytes_pay(screens, n_centers)
-        in_bytes = bool(self._in_bytes)
-        return screens.stored(in_bytes) if repeated else screens.at_hand(in_bytes)
+            # Rounding for a single pass costs about as much as screening 32 centres in floats.
+            if self._chosen is None and (repeated or n_centers > 32):
+                self._chosen = self._cheapest_form(screens, n_centers)
+        form = self._chosen or FLOATS
+        return screens.stored(form) if repeated else screens.at_hand(form)
 
-    def _bytes_pay(self, screens: Screens, n_centers: int) -> bool:
-        """Try bytes on a few rows, with others as centres, and count what they leave in doubt."""
-        if not MULTIPLIES_BYTES or self.width not in _BYTE_WIDTHS:
-            return False
-        if self.height * n_centers * self.width < 20_000_000:
-            return False
-        n_centers = min(n_centers, _PROBE_ROWS)
-        sample = self.take(evenly(self.height, _PROBE_ROWS + n_centers))
-        probe = DenseShard(sample[n_centers:], None, Threads(1), 0)
-        probe.refuse = self.refuse  # type: ignore[method-assign]
-        search = ScreenedSearch(probe, screens.passing(True), sample[:n_centers], repeated=False)
-        labels = np.zeros(whole_tiles(_PROBE_ROWS), np.int32)
-        search.update(self.points(sample[:n_centers]), np.full(n_centers, np.inf), labels)
-        return bytes_saving(self.width, search.pairs_screened, _PROBE_ROWS, search.rechecks) > 0
+    def _cheapest_form(self, screens: Screens, n_centers: int) -> int:
+        """Try each form on a few rows, with others as centres, and count the rechecks."""
+        forms = self._forms()
+        if len(forms) == 1 or self.height * n_centers * self.width < 20_000_000:
+            return FLOATS
+        times_more, n_centers = max(1, n_centers / _PROBE_ROWS), min(n_centers, _PROBE_ROWS)
+        sample = screens.sample(_PROBE_ROWS + n_centers)
+        probe, centers = DenseShard(sample[n_centers:], None, Threads(1), 0), sample[:n_centers]
+        labels, shift = np.zeros(whole_tiles(_PROBE_ROWS), np.int32), np.full(n_centers, np.inf)
+        for form in forms[:-1]:
+            search = ScreenedSearch(probe, screens.passing(form), centers, repeated=False)
+            search.update(self.points(centers), shift, labels)
+            # Means leave less in doubt than rows do, and rechecks grow slowly with k.
+            rechecks = 0.6 * search.rechecks * times_more**0.25
+            counts = search.pairs_screened * times_more, _PROBE_ROWS
+            finer = screening_cycles(self.width, form // 2, *counts, 0)
+            if screening_cycles(self.width, form, *counts, rechecks) < finer:
+                return form
+        return FLOATS
 
     def start_search(self, points: Points, repeated: bool) -> Search:
         count = len(points.coordinates)
@@ -114,8 +124,9 @@ class DenseShard(RowStore):
             return FullSearch(self)
         form, screens = self._form(count, repeated), self._screens
         assert screens is not None
-        fall_back = (lambda: screens.stored(False)) if repeated else None
-        return ScreenedSearch(self, form, points.coordinates, repeated, fall_back)
+        return ScreenedSearch(
+            self, form, points.coordinates, repeated, screens.stored if repeated else None
+        )
 
     def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
         count = len(points.coordinates)
@@ -123,7 +134,9 @@ class DenseShard(RowStore):
         bank = form.empty_bank(slots_for(np.arange(count)), 0)
         stale = np.where(bank.center_of < 0, -1, 1).astype(np.int8)
         form.fill_bank(bank, dense_rows(points.coordinates), stale)
-        cycles = self.height * (count * (pair_cycles(form.screen.words) + 0.3) + form.screen.stride)
+        cycles = self.height * (
+            count * (pair_cycles(self.width, form.screen.form) + 0.3) + form.screen.stride
+        )
         safe = _NO_RADII
         if 0 < len(chosen) * count * self.distance_cycles < cycles / 20:
             # A row within half the way from its centre to every candidate cannot come closer.
@@ -147,6 +160,23 @@ class DenseShard(RowStore):
             height,
             cycles,
         )
+
+    def distances(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        if len(centers) < TILE // 4 or self.is_small(len(centers)):
+            return super().distances(centers, dtype)
+        padded = np.resize(centers, (whole_tiles(len(centers)), self.width))
+        table = np.ascontiguousarray(padded.reshape(-1, TILE, self.width).transpose(0, 2, 1))
+        out = np.empty((self.height, len(centers)), dtype)
+        block = max(1, min(16, 8192 // self.width)) * all_pairs.TOGETHER
+
+        def run(begin: int, end: int) -> bool:
+            staged = np.zeros((block, self.width))
+            return all_pairs.tiled_distances(self.rows, table, staged, out, begin, end)
+
+        cycles = self.height * len(padded) * (2 + self.width / 16)
+        if not all(self.threads.over_rows(run, self.height, block, cycles)):
+            self.refuse()
+        return out
 
     def _find_unusable(self) -> tuple[int, int, float] | None:
         step = 1 + (1 << 20) // self.width

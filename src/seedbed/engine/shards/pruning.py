@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from seedbed.engine.shards.cpu import RowStore, whole_tiles
-from seedbed.engine.shards.screens import Form, pair_cycles, slots_for
+from seedbed.engine.shards.screens import Form, pair_cycles, screening_cycles, slots_for
 from seedbed.kernels import nearest
-from seedbed.kernels.drift import plan_drift
+from seedbed.kernels.drift import find_neighbours, plan_drift
 from seedbed.kernels.nearest import MAX_GROUPS, Bounds, Drift
 from seedbed.kernels.rows import Points, dense_rows
+from seedbed.kernels.screen import FLOATS
 from seedbed.kernels.target import TILE
 
 #: A group must hold this many words to repay gathering a row for it.
@@ -47,14 +48,8 @@ def order_by_nearness(centers: np.ndarray, group_size: int) -> np.ndarray:
     return np.concatenate([*divide(np.flatnonzero(~parked)), np.flatnonzero(parked)])
 
 
-def bytes_saving(width: int, pairs: float, visits: float, rechecks: float) -> float:
-    """Estimated cycles that bytes saved over floats, after paying for their rechecks."""
-    saved = pairs * (pair_cycles(width) - pair_cycles(width // 4 + 2)) + visits * width / 5
-    return saved - rechecks * (150 + width / 2)
-
-
 class ScreenedSearch:
-    """`fall_back` gives the float form, for when bytes turn out to leave too much in doubt."""
+    """`finer` gives a stored form, for when the present one leaves too much in doubt."""
 
     def __init__(
         self,
@@ -62,9 +57,9 @@ class ScreenedSearch:
         form: Form,
         centers: np.ndarray,
         repeated: bool,
-        fall_back: Callable[[], Form] | None = None,
+        finer: Callable[[int], Form] | None = None,
     ) -> None:
-        self._store, self._fall_back, count = store, fall_back, len(centers)
+        self._store, self._finer, count = store, finer, len(centers)
         afforded = 1 + store.spare_bytes // (4 * store.height) if repeated else MAX_GROUPS
         shift = group_shift(count, form.screen.words, min(afforded, MAX_GROUPS))
         self._groups = groups = ((count - 1) >> shift) + 1
@@ -79,17 +74,16 @@ class ScreenedSearch:
         self._repeated, self._fresh = repeated, True
         self._hidden = np.zeros(count, bool)
         self._table = np.empty(2 << count.bit_length(), np.int32)
-        self._drifts = np.empty(count, np.float32), np.empty(groups, np.float32)
+        self._drifts = np.empty((count, 4), np.float32), np.empty(groups, np.float32)
         self._group_of = (self._slot_of >> shift).astype(np.int32)
         #: Running counts, for tests and for choosing the form.
         self.pairs_screened = self.rechecks = 0
-        self._saving = 0.0
 
     def _use(self, form: Form) -> None:
         self._form = form
         self._stale = np.full(len(self._bank.center_of), -1, np.int8)
-        self._refill = True
-        scan = len(self._stale) / self._groups * pair_cycles(form.screen.words)
+        self._refill, self._saving = True, 0.0
+        scan = len(self._stale) / self._groups * pair_cycles(self._store.width, form.screen.form)
         gather = form.screen.stride / 5
         self._visit_cycles = scan + gather + _VISIT_CYCLES
         self._sweep_above = (scan + (gather + 2) / self._groups) / self._visit_cycles
@@ -111,7 +105,12 @@ class ScreenedSearch:
         )
         if self._refill:
             self._stale[self._slot_of] = np.where(self._hidden, -1, 1)
-        form.fill_bank(bank, dense_rows(points.coordinates), self._stale)
+        centers = dense_rows(points.coordinates)
+        form.fill_bank(bank, centers, self._stale)
+        # The wider the rows, the less the distances between centres say.
+        affordable = self._expected / (5 + store.width / 4)
+        if not self._fresh and len(shift) ** 2 * store.distance_cycles < affordable:
+            find_neighbours(centers, points, form.screen.scale, self._hidden, drift)
         block = form.block_height
 
         def run(begin: int, end: int) -> tuple[int, int]:
@@ -141,12 +140,16 @@ class ScreenedSearch:
         self.rechecks += rechecks
         cycles = visits * self._visit_cycles + rechecks * (100 + 2 * store.distance_cycles)
         self._expected = cycles = cycles + store.height * (1.5 + self._groups / 2)
-        if self._form.screen.in_bytes and self._fall_back:
-            self._saving += bytes_saving(store.width, pairs, visits, rechecks)
-            if self._saving < 0:
-                form = self._fall_back()
-                self._bank = form.empty_bank(self._bank.center_of, self._bank.shift)
-                self._use(form)
+        form = self._form.screen.form
+        if form != FLOATS and self._finer:
+            counts = pairs, min(visits, store.height)
+            self._saving += screening_cycles(store.width, form // 2, *counts, 0)
+            self._saving -= screening_cycles(store.width, form, *counts, rechecks)
+            # Changing means encoding every row again.
+            if self._saving < -screening_cycles(store.width, FLOATS, 0, store.height, 0):
+                finer = self._finer(form // 2)
+                self._bank = finer.empty_bank(self._bank.center_of, self._bank.shift)
+                self._use(finer)
         return cycles
 
     def forget(self, rows: np.ndarray | slice) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from seedbed.engine.shards.cpu import RowStore
 from seedbed.kernels import screen as screen_kernels
 from seedbed.kernels.nearest import MAX_BLOCK
 from seedbed.kernels.rows import DenseRows, address_of
-from seedbed.kernels.screen import BYTE_EXTRAS, Bank, Screen
-from seedbed.kernels.target import LANES, STEP, TILE
+from seedbed.kernels.screen import BYTES, EXTRAS, FLOATS, SHORTS, Bank, Screen
+from seedbed.kernels.target import HAS_VNNI, LANES, STEP, TILE
 from seedbed.kernels.tiles import TERMS
 from seedbed.kernels.vectors import OCTET
 
@@ -26,9 +27,19 @@ def evenly(height: int, count: int) -> np.ndarray:
     return (np.arange(1, count + 1) * 0.6180339887498949 % 1 * height).astype(np.int64)
 
 
-def pair_cycles(words: int) -> float:
+def pair_cycles(width: int, form: int) -> float:
     """The estimated cost of screening one row against one centre."""
-    return (words + 4) / (2 * LANES)
+    operations = {FLOATS: 1.2, SHORTS: 1.0, BYTES: 1.0 if HAS_VNNI else 2.0}[form]
+    return (width / form * operations + (3 if form == FLOATS else 5)) / (2 * LANES)
+
+
+def screening_cycles(width: int, form: int, pairs: float, rows: float, rechecks: float) -> float:
+    """The estimated cost of reading some rows, screening some pairs, and deciding what is left."""
+    return (
+        pairs * pair_cycles(width, form)
+        + rows * width / form / 1.5
+        + rechecks * (150 + width / 1.5)
+    )
 
 
 class Form(NamedTuple):
@@ -65,13 +76,15 @@ def slots_for(order: np.ndarray) -> np.ndarray:
 
 
 class Screens:
-    """The float and byte forms of one run of rows. They share a scale, and so can share bounds."""
+    """The forms of one run of rows. They share a scale, and so can share bounds."""
 
     def __init__(self, store: RowStore, rows: DenseRows) -> None:
-        self._store, self._rows = store, rows
-        self._stored: dict[bool, Form] = {}
+        # Weak, since a cycle would keep the records in memory after the fit.
+        self._store: RowStore = weakref.proxy(store)
+        self._rows = rows
+        self._stored: dict[int, Form] = {}
         self._lock = threading.Lock()
-        sample = self._sample(_FRAME_ROWS)
+        sample = self.sample(_FRAME_ROWS)
         self._median = np.sort(sample, axis=0)[_FRAME_ROWS // 2]
         gaps = np.sort(np.abs(sample - self._median).max(axis=1))
         size = float(np.abs(self._median).max())
@@ -79,50 +92,50 @@ class Screens:
         exponent = math.frexp(typical)[1]
         self._scale = 1.0 if -12 < exponent < 30 else 2.0 ** min(8 - exponent, 400)
         plain = rows.item_size == 4 and not rows.row_factors and not rows.column_factors
-        self._is_own_record = plain and self._scale == 1 and size < 64 * typical
+        self._is_own_record = plain and self._scale == 1 and size < 2048 * typical
         self._mean: np.ndarray | None = None
 
-    def _sample(self, count: int) -> np.ndarray:
+    def sample(self, count: int) -> np.ndarray:
         sample = self._store.take(evenly(self._rows.height, count))
         if not np.abs(sample).max() < 1e154:
             self._store.refuse()
         return sample
 
-    def _byte_origin(self) -> np.ndarray:
-        """Bytes are most exact about the mean. A median of three resists an outlier."""
+    def _rounding_origin(self) -> np.ndarray:
+        """Rounding loses least about the mean. A median of three resists an outlier."""
         if self._mean is None:
             rows = self._rows
             third = max(1, min(_ORIGIN_ROWS, rows.height // 16, (1 << 20) // rows.width) // 3)
-            means = self._sample(3 * third).reshape(3, third, -1).mean(axis=1)
+            means = self.sample(3 * third).reshape(3, third, -1).mean(axis=1)
             self._mean = np.sort(means, axis=0)[1]
         return self._mean
 
-    def passing(self, in_bytes: bool) -> Form:
+    def passing(self, form: int) -> Form:
         """A form that takes no memory: blocks are encoded as they are needed, if at all."""
         width, origin = self._rows.width, np.zeros(self._rows.width + OCTET)
-        records = self._rows.address if self._is_own_record and not in_bytes else 0
+        records = self._rows.address if self._is_own_record and form == FLOATS else 0
         if not records:
-            origin[:width] = self._byte_origin() if in_bytes else self._median
-        words = -(-width // 4) if in_bytes else width
-        stride = words + BYTE_EXTRAS * in_bytes
-        screen = Screen(int(in_bytes), words, stride, records, address_of(origin), self._scale)
+            origin[:width] = self._median if form == FLOATS else self._rounding_origin()
+        words = -(-width // form)
+        stride = words + EXTRAS * (form != FLOATS)
+        screen = Screen(form, words, stride, records, address_of(origin), self._scale)
         return Form(screen, origin, None)
 
-    def at_hand(self, in_bytes: bool) -> Form:
+    def at_hand(self, form: int) -> Form:
         """A form for a single pass."""
-        return self._stored.get(in_bytes) or self.passing(in_bytes)
+        return self._stored.get(form) or self.passing(form)
 
-    def stored(self, in_bytes: bool) -> Form:
+    def stored(self, form: int) -> Form:
         """A form for many passes, encoded once if memory allows."""
         with self._lock:
-            if in_bytes not in self._stored:
-                self._stored[in_bytes] = self._encode(self.passing(in_bytes))
-            return self._stored[in_bytes]
+            if form not in self._stored:
+                self._stored[form] = self._encode(self.passing(form))
+            return self._stored[form]
 
     def _encode(self, form: Form) -> Form:
         store, rows = self._store, self._rows
         size = 4 * rows.height * form.screen.stride
-        widens = rows.item_size < 4 and not form.screen.in_bytes and size > _SMALL_COPY
+        widens = rows.item_size < 4 and form.screen.form == FLOATS and size > _SMALL_COPY
         if form.screen.records or widens or size > store.spare_bytes:
             return form
         store.spare_bytes -= size

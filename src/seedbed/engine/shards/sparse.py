@@ -1,5 +1,7 @@
 """Sparse rows in main memory. Only centres are ever dense."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -15,10 +17,21 @@ from seedbed.kernels.vectors import OCTET
 
 
 def _empty_table(points: Points) -> np.ndarray:
+    """`table[column, point]`, aligned to cache lines. Its last line is the squared lengths."""
     count, width = points.coordinates.shape
-    table = np.zeros((width + 1, -(-count // OCTET) * OCTET))
-    table[width] = np.inf
+    lanes = -(-count // OCTET) * OCTET
+    room = np.empty((width + 1) * lanes + OCTET)
+    table = room[-room.ctypes.data % 64 // 8 :][: (width + 1) * lanes].reshape(-1, lanes)
+    table[:, count:], table[width] = 0.0, np.inf
     return table
+
+
+def _fill_table(table: np.ndarray, points: Points, chosen: np.ndarray, threads: Threads) -> None:
+    width = len(table) - 1
+    threads.over_rows(
+        partial(sparse.fill_table, points, chosen, table), width, 32, 2 * width * len(chosen)
+    )
+    table[width, chosen] = np.nan_to_num(points.lengths[chosen, 0], nan=np.inf, posinf=np.inf)
 
 
 class SparseShard(RowStore):
@@ -62,18 +75,17 @@ class SparseShard(RowStore):
         return points
 
     def pass_cycles(self, n_clusters: int) -> float:
-        screening = n_clusters * (1 + self._entries_per_row / 3)
-        return self.height * (screening + self.distance_cycles) + n_clusters * self.width
+        return self.height * (60 + n_clusters * (0.5 + self._entries_per_row / 3))
 
     def start_search(self, points: Points, repeated: bool) -> Search:
         few_rows = not repeated and self.height * self.distance_cycles < 2 * self.width
         if few_rows or self.is_small(len(points.coordinates)):
             return FullSearch(self)
-        return _TableSearch(self, points)
+        return _TableSearch(self)
 
     def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
         count, table = len(points.coordinates), _empty_table(points)
-        sparse.fill_table(points, np.arange(count), table)
+        _fill_table(table, points, np.arange(count), self.threads)
 
         def run(begin: int, end: int) -> None:
             shape = count, lists.block_height + OCTET
@@ -92,37 +104,39 @@ class SparseShard(RowStore):
         return int(row), int(matrix.indices[entries[0]]), float(matrix.data[entries[0]])
 
 
-class _TableSearch(FullSearch):
-    """Screens every centre for every row, through a table of the centres by column."""
+class _TableSearch:
+    """Screens all centres through a table by column, for the rows that one bound cannot settle."""
 
-    def __init__(self, store: RowStore, points: Points) -> None:
-        super().__init__(store)
-        self._table, self._refill = _empty_table(points), False
+    def __init__(self, store: SparseShard) -> None:
+        self._store = store
+        self._table: np.ndarray | None = None
+        self._reach = np.zeros((2, store.height))
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
-        if self._refill:
-            self._table = _empty_table(points)
-        store, table = self._store, self._table
-        sparse.fill_table(points, np.flatnonzero(shift + self._refill), table)
-        self._refill, cycles = False, store.pass_cycles(len(shift))
-        finite = store.threads.over_rows(
-            lambda begin, end: sparse.find_nearest_sparse(
-                store.rows,
-                points,
-                table,
-                labels,
-                self._two_least,
-                np.empty(table.shape[1]),
-                begin,
-                end,
-            ),
+        store, stale = self._store, np.flatnonzero(shift)
+        if self._table is None:
+            self._table, stale = _empty_table(points), np.arange(len(shift))
+        _fill_table(self._table, points, stale, store.threads)
+        arguments, lanes = (
+            (store.rows, points, self._table, shift, labels, self._reach),
+            self._table.shape[1],
+        )
+        cycles = store.pass_cycles(len(shift))
+        screened = store.threads.over_rows(
+            lambda begin, end: sparse.find_nearest_sparse(*arguments, np.empty(lanes), begin, end),
             store.height,
             16,
             cycles,
         )
-        if not all(finite):
+        if min(screened) < 0:
             store.refuse()
-        return cycles
+        return cycles * sum(screened) / store.height + 4 * len(stale) * store.width
+
+    def forget(self, rows: np.ndarray | slice) -> None:
+        self._reach[1, rows] = 0.0
 
     def renumber(self, order: np.ndarray) -> None:
-        self._refill = True
+        self._table = None
+
+    def two_least(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.square(self._reach[0]), np.square(self._reach[1])
