@@ -1,0 +1,249 @@
+"""How `GLRM`'s input becomes one array of cells (numbers, level codes and NaN), and comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from seedbed.core.errors import InputError
+from seedbed.core.threads import Threads
+from seedbed.estimators.inputs import as_rows
+from seedbed.glrm.losses import Loss
+from seedbed.tables.kinds import is_table
+from seedbed.tables.names import find_columns
+
+if TYPE_CHECKING:
+    from seedbed.tables.encoding import Encoded, Encoding
+
+_LEVEL_DOMAINS = ("levels", "ordered levels")
+_MOST_LEVELS = 20_000
+
+
+class Losses(NamedTuple):
+    """What the user asked for."""
+
+    numbers: Loss
+    levels: Loss
+    by_name: Mapping[Any, Loss]
+
+
+class Columns(NamedTuple):
+    """As the fields of `Layout`."""
+
+    kinds: tuple[Loss, ...]
+    kind_of: np.ndarray
+    levels: np.ndarray
+
+
+def as_numbers(X: Any) -> Any:
+    return as_rows(X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X)
+
+
+def _stacked(encoding: "Encoding", encoded: "Encoded") -> np.ndarray:
+    cells = np.empty((len(encoded.numbers), len(encoding.columns)))
+    for target, (column, values) in zip(cells.T, encoding.by_column(encoded), strict=True):
+        target[:] = np.where(values < 0, np.nan, values) if column.has_levels else values
+    return cells
+
+
+def _split(encoding: "Encoding", cells: np.ndarray) -> "Encoded":
+    from seedbed.tables.encoding import Encoded
+
+    has_levels = np.array([column.has_levels for column in encoding.columns])
+    return Encoded(cells[:, ~has_levels], np.nan_to_num(cells[:, has_levels], nan=-1).astype("i4"))
+
+
+def _constants(encoding: "Encoding", height: int) -> "Encoded":
+    usual = [column.mode if column.has_levels else column.mean for column in encoding.columns]
+    return _split(encoding, np.tile(np.array(usual, float), (height, 1)))
+
+
+@dataclass
+class Coder:
+    """Arrays keep every column and have no `encoding`."""
+
+    width: int
+    encoding: "Encoding | None" = None
+    #: A table's constant columns. The model leaves them out, but they can be filled and rebuilt.
+    constants: "Encoding | None" = None
+    order: list[Any] = field(default_factory=list)  #: the names of both, in the table's order
+    #: For a column of numbers that its loss takes as levels, by its place: the sorted values.
+    steps: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def names(self) -> Sequence[Any]:
+        return range(self.width) if self.encoding is None else self.encoding.names
+
+    def labels(self, place: int) -> Sequence[Any]:
+        """The levels of a column, if it has any."""
+        if place in self.steps:
+            return [f"{value:g}" for value in self.steps[place]]
+        return self.encoding.columns[place].levels if self.encoding else ()
+
+    @classmethod
+    def learn(cls, X: Any, losses: Losses, threads: Threads) -> tuple[Self, Any, Columns]:
+        """The coder, the cells, and each column's loss."""
+        if is_table(X):
+            coder, cells, named = cls._learn_table(X, losses, threads)
+        else:
+            cells = as_numbers(X)
+            coder, named = cls(cells.shape[1]), dict(losses.by_name)
+            if strays := [key for key in named if key not in coder.names]:
+                raise InputError(
+                    f"a loss is given for column {strays[0]!r}, but an array's columns are "
+                    f"numbered, here from 0 to {coder.width - 1}"
+                )
+        columns = coder._assign(cells, losses, named)
+        return coder, coder._stepped(cells), columns
+
+    @classmethod
+    def _learn_table(
+        cls, table: Any, losses: Losses, threads: Threads
+    ) -> tuple[Self, np.ndarray, dict[int, Loss]]:
+        from seedbed.tables.encoding import Encoding
+        from seedbed.tables.frames import as_frame
+
+        frame = as_frame(table)
+        every = frame.columns.tolist()
+        asked = [every[place] for place in find_columns(losses.by_name, every)]
+        encoding, encoded = Encoding.learn(frame, keep=asked, threads=threads)
+        coder, left_out = cls(len(encoding.columns), encoding), encoding.left_out
+        if constant := [name for name, why in left_out.items() if why == "constant"]:
+            coder.constants = Encoding.learn(frame[constant], keep=constant, keep_constant=True)[0]
+        coder.order = [name for name in every if left_out.get(name, "constant") == "constant"]
+        by_name = dict(zip(asked, losses.by_name.values(), strict=True))
+        named = {at: by_name[name] for at, name in enumerate(encoding.names) if name in by_name}
+        return coder, _stacked(encoding, encoded), named
+
+    def _assign(self, cells: Any, losses: Losses, named: dict[int, Loss]) -> Columns:
+        kinds, kind_of, levels = {losses.numbers: 0}, *np.zeros((2, self.width), int)
+        plain = self.encoding is None and losses.numbers.domain not in ("flag", *_LEVEL_DOMAINS)
+        for place in named if plain else range(self.width):
+            count = len(self.labels(place))
+            is_flag = count == 2 and losses.numbers.domain == "flag"
+            loss = named.get(place, losses.levels if count and not is_flag else losses.numbers)
+            kind_of[place] = kinds.setdefault(loss, len(kinds))
+            levels[place] = self._count_levels(cells, place, loss)
+        used, kind_of = np.unique(kind_of, return_inverse=True)
+        return Columns(tuple(list(kinds)[kind] for kind in used), kind_of, levels)
+
+    def _count_levels(self, cells: Any, place: int, loss: Loss) -> int:
+        """Also checks that the loss suits the column, and notes numbers that stand for levels."""
+        name, count = self.names[place], len(self.labels(place))
+        if loss.domain not in ("flag", *_LEVEL_DOMAINS):
+            if count:
+                raise InputError(
+                    f"{loss.name} loss needs numbers, but column {name!r} has levels; "
+                    f"use 'categorical' or 'ordinal'{', or logistic or hinge' * (count == 2)}"
+                )
+            return 0
+        if sparse.issparse(cells):
+            if loss.domain != "flag":
+                raise InputError(f"{loss.name} loss, on column {name!r}, needs dense input")
+            return 2
+        if not count:
+            values = np.unique(cells[:, place]).astype(float)
+            values = values[~np.isnan(values)]
+            if loss.domain == "flag" and np.isin(values, (0, 1)).all():
+                return 2
+            if np.isinf(values).any():
+                raise InputError(f"column {name!r} contains infinity")
+            self.steps[place], count = values, len(values)
+        if count != 2 if loss.domain == "flag" else not 2 <= count <= _MOST_LEVELS:
+            wanted = "two" if loss.domain == "flag" else f"from 2 to {_MOST_LEVELS:,}"
+            raise InputError(
+                f"{loss.name} loss needs {wanted} different values, but column {name!r} "
+                f"has {count:,}"
+            )
+        return count
+
+    def _stepped(self, cells: Any) -> Any:
+        """A number that was not one of a column's levels counts as a gap, as an unseen label does."""
+        if self.steps:
+            cells = cells.toarray() if sparse.issparse(cells) else np.array(cells, np.float64)
+            cells = cells.astype(np.float64, copy=False)
+        for place, values in self.steps.items():
+            codes = np.searchsorted(values, cells[:, place]).clip(max=len(values) - 1)
+            cells[:, place] = np.where(values[codes] == cells[:, place], codes, np.nan)
+        return cells
+
+    def _unstepped(self, cells: np.ndarray) -> np.ndarray:
+        for place, values in self.steps.items():
+            cells[:, place] = values[cells[:, place].astype(int)]
+        return cells
+
+    def plain(self, X: Any, all_names: Sequence[Any]) -> Any:
+        """New rows as a table or as numbers, whichever the model was fitted on.
+
+        An array must have `all_names`, the training input's columns, in their order.
+        """
+        if self.encoding and is_table(X):
+            return X
+        if is_table(X):
+            from seedbed.tables.frames import as_frame
+
+            frame = as_frame(X)
+            X = np.where(frame.isna(), np.nan, frame.to_numpy())
+        if self.encoding and not sparse.issparse(X) and np.ndim(X) == 2:
+            rows = np.asarray(X, None if isinstance(X, np.ndarray) else object)
+        else:
+            rows = as_numbers(X)
+        if rows.shape[1] != len(all_names):
+            raise InputError(
+                f"X has {rows.shape[1]} features, but GLRM is expecting {len(all_names)} features "
+                "as input."
+            )
+        if self.encoding is None:
+            return rows
+        import pandas as pd
+
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        return pd.DataFrame(rows, columns=list(all_names)).infer_objects()
+
+    def encode(self, rows: Any) -> Any:
+        if self.encoding:
+            rows = as_rows(_stacked(self.encoding, self.encoding.encode(rows)))
+        return self._stepped(rows)
+
+    def decode(self, cells: np.ndarray) -> Any:
+        cells = self._unstepped(cells)
+        if self.encoding is None:
+            return cells
+        frame = self.encoding.decode(_split(self.encoding, cells))
+        if self.constants:
+            frame = frame.join(self.constants.decode(_constants(self.constants, len(cells))))
+        return frame[self.order]
+
+    def fill(self, rows: Any, cells: np.ndarray) -> Any:
+        """A copy of `rows`, a table or dense array, with its gaps taken from `cells`."""
+        cells = self._unstepped(cells)
+        if self.encoding is None:
+            np.copyto(cells, rows, where=~np.isnan(rows))
+            return cells.astype(rows.dtype if rows.dtype.kind == "f" else float, copy=False)
+        from seedbed.tables.encoding import Encoding
+        from seedbed.tables.frames import as_frame
+
+        filled = self.encoding.fill(rows, _split(self.encoding, cells))
+        if self.constants:
+            given = as_frame(rows).columns
+            if present := [column for column in self.constants.columns if column.name in given]:
+                constants = Encoding(present, {})
+                filled = constants.fill(filled, _constants(constants, len(cells)))
+        return filled
+
+    def state(self) -> dict[str, Any]:
+        encodings = {"encoding": self.encoding, "constants": self.constants}
+        manifests = {key: each and each.to_manifest() for key, each in encodings.items()}
+        return {"width": self.width, "order": self.order, "steps": self.steps, **manifests}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        coder = cls(state["width"], order=state["order"], steps=state["steps"])
+        if state["encoding"]:
+            from seedbed.tables.encoding import Encoding
+
+            coder.encoding = Encoding.from_manifest(state["encoding"])
+            coder.constants = state["constants"] and Encoding.from_manifest(state["constants"])
+        return coder

@@ -1,0 +1,198 @@
+"""The table as fixed blocks of rows. Each keeps its own rows of X; only Y-sized arrays leave it.
+
+The blocks follow from the table's shape alone and their answers are added in row order, so the
+result does not depend on the threads.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from seedbed.core.threads import Threads
+from seedbed.glrm.problem import NO_ROWS, scratch
+from seedbed.kernels.glrm import cells, complete, general
+from seedbed.kernels.glrm.lines import ROWS, padded
+from seedbed.kernels.glrm.models import Penalty
+
+_LEAST_CELLS, _LEAST_ROWS, _MOST_CELLS, _USUAL_BLOCKS = 1 << 15, 256, 1 << 22, 16
+_NO_STARTS, _NO_PLACES = np.empty(0, np.int64), np.empty(0, np.int32)
+
+
+class CompletePass(NamedTuple):
+    factors: np.ndarray
+    hessian: np.ndarray
+    penalty: Penalty
+    momentum: float
+    work: tuple[int, int]
+    wants_products: bool
+
+
+class GeneralPass(NamedTuple):
+    columns: np.ndarray
+    features: np.ndarray
+    scales: np.ndarray
+    penalty: Penalty
+    plan: general.Plan
+    wants_values: bool
+    wants_models: bool
+
+
+class Block:
+    """A run of rows. An X, once written, is never changed, so keeping one needs no copy."""
+
+    def __init__(self, rows: Any, first: int, last: int, absent_are_gaps: bool) -> None:
+        self.rows, self.first, self.height = rows, first, last - first
+        width = rows.shape[1]
+        if sparse.issparse(rows):
+            form = cells.SPARSE_GAPS if absent_are_gaps else cells.SPARSE_ZEROS
+            stored = (
+                rows.data.ctypes.data,
+                rows.indptr[first : last + 1].astype(np.int64),
+                rows.indices,
+            )
+        else:
+            form = cells.DOUBLES if rows.dtype == np.float64 else cells.SINGLES
+            stored = rows.ctypes.data + first * width * rows.itemsize, _NO_STARTS, _NO_PLACES
+        self.cells = cells.Cells(form, self.height, *stored, np.zeros(width), np.ones(width))
+        self.stays_sparse = form == cells.SPARSE_ZEROS
+
+    def scale(self, shift: np.ndarray, factor: np.ndarray, is_shifted: bool) -> None:
+        self.cells = self.cells._replace(shift=shift, factor=factor)
+        self.stays_sparse = self.cells.form == cells.SPARSE_ZEROS and not is_shifted
+
+    def begin(self, rank: int, x: np.ndarray | None) -> None:
+        """Start from this block's rows of `x`, or from zero."""
+        tiles = -(-self.height // ROWS)
+        rows = np.zeros((tiles * ROWS, rank))
+        if x is not None:
+            rows[: self.height] = x[self.first : self.first + self.height]
+            rows = np.ascontiguousarray(rows.reshape(tiles, ROWS, rank).transpose(0, 2, 1))
+        self.x = self.previous = self.best = rows.reshape(tiles, rank, ROWS)
+        self.cautions = np.ones(tiles * ROWS)
+
+    def _advance(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        tiles = np.empty_like(self.x), self.x, self.previous
+        self.x, self.previous = tiles[:2]
+        return tiles
+
+    def undo(self) -> None:
+        self.x = self.previous
+
+    def keep_as_best(self) -> None:
+        self.best = self.x
+
+    def return_to_best(self) -> None:
+        self.x = self.previous = self.best
+        self.cautions = np.ones_like(self.cautions)
+
+    def rescale(self, factors: np.ndarray) -> None:
+        self.x, self.previous = self.x * factors[:, None], self.previous * factors[:, None]
+
+    def write_x(self, out: np.ndarray) -> None:
+        rows = self.x.transpose(0, 2, 1).reshape(-1, out.shape[1])
+        out[self.first : self.first + self.height] = rows[: self.height]
+
+    def powers(self, degree: int) -> tuple[np.ndarray]:
+        """For each component, the sum of |x|^degree."""
+        sums = (abs(self.x) ** degree).transpose(1, 0, 2).reshape(self.x.shape[1], -1)
+        return (sums[:, : self.height].sum(axis=1),)
+
+    def describe(self) -> np.ndarray:
+        width = self.rows.shape[1]
+        moments = np.zeros((6, width))
+        moments[4], moments[5] = np.inf, -np.inf
+        step = min(ROWS, max(4, 4096 // width))
+        cells.describe_columns(self.cells, moments, np.zeros((step + 1) * padded(width)))
+        return moments
+
+    def gram(self) -> tuple[np.ndarray]:
+        side = padded(self.rows.shape[1])
+        gram = np.zeros((side, side))
+        cells.add_gram(self.cells, gram, scratch(side + 1))
+        return (gram,)
+
+    def step_complete(self, asked: CompletePass) -> tuple[float, np.ndarray]:
+        rank, (width, stride) = self.x.shape[1], asked.factors.shape
+        products = np.zeros((width + rank, stride)) if asked.wants_products else NO_ROWS
+        room = scratch(complete.complete_lines(rank, 0 if self.stays_sparse else width))
+        penalty = complete.step_complete(
+            self.cells, self.stays_sparse, *asked[:3], self._advance(), *asked[3:5], products, room
+        )
+        return penalty, products
+
+    def step_general(self, asked: GeneralPass) -> tuple[float, np.ndarray, np.ndarray]:
+        values = np.zeros((len(asked.columns), 2)) if asked.wants_values else NO_ROWS
+        models = np.zeros(asked.features.shape) if asked.wants_models else NO_ROWS
+        tiles = self._advance() if asked.plan.stages else (self.x,) * 3
+        dense_width = 0 if self.cells.form == cells.SPARSE_GAPS else self.rows.shape[1]
+        room = scratch(general.general_lines(self.x.shape[1], dense_width))
+        penalty = general.step_general(
+            self.cells, *asked[:4], tiles, self.cautions, asked.plan, values, models, room
+        )
+        return penalty, values, models
+
+
+def _block_height(height: int, width: int, stored: int) -> int:
+    """A power of two of equal blocks, each large enough to be worth its Y-sized answer."""
+    worthwhile = min(stored // max(_LEAST_CELLS, 16 * width), height // _LEAST_ROWS)
+    wanted = max(min(worthwhile, _USUAL_BLOCKS), stored // max(_MOST_CELLS, 64 * width), 1)
+    return -(-height // (ROWS << (wanted.bit_length() - 1))) * ROWS
+
+
+def _storable(rows: Any) -> Any:
+    if sparse.issparse(rows):
+        rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        rows.indices = rows.indices.astype(np.int32, copy=False)
+        return rows
+    is_single = rows.itemsize <= 2 or rows.dtype.newbyteorder("=") == np.float32
+    return np.ascontiguousarray(rows, np.float32 if is_single else np.float64)
+
+
+class Blocks:
+    """Runs passes over blocks in main memory."""
+
+    def __init__(self, rows: Any, threads: Threads, absent_are_gaps: bool = False) -> None:
+        self.rows, self.threads = _storable(rows), threads
+        self.is_sparse, (self.height, self.width) = sparse.issparse(rows), rows.shape
+        self.absent_are_gaps = absent_are_gaps and self.is_sparse
+        self.stored = int(self.rows.size)
+        step = _block_height(self.height, self.width, self.stored)
+        self.blocks = [
+            Block(self.rows, first, min(first + step, self.height), absent_are_gaps)
+            for first in range(0, self.height, step)
+        ]
+
+    def tell(self, method: Callable[..., Any], *arguments: Any) -> None:
+        """Call a method that does little work."""
+        for block in self.blocks:
+            method(block, *arguments)
+
+    def ask(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return self._map(self.blocks, method, arguments)
+
+    def add_up(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """The sum of the blocks' answers, part by part. Few are held at once."""
+        wave, sums = 4 * self.threads.count, None
+        for first in range(0, len(self.blocks), wave):
+            for answer in self._map(self.blocks[first : first + wave], method, arguments):
+                if sums is None:
+                    sums = list(answer)
+                else:
+                    for place, part in enumerate(answer):
+                        sums[place] += part
+        return sums or []
+
+    def _map(self, blocks: list[Block], method: Callable[..., Any], arguments: Any) -> list[Any]:
+        calls = [(block, *arguments) for block in blocks]
+        return self.threads.map(method, calls, self.threads.usable(4.0 * self.stored))
+
+    def take(self, chosen: np.ndarray | slice) -> Any:
+        return self.rows[chosen]
+
+    def x(self) -> np.ndarray:
+        out = np.empty((self.height, self.blocks[0].x.shape[1]))
+        self.ask(Block.write_x, out)
+        return out

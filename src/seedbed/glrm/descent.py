@@ -1,0 +1,102 @@
+"""Alternating steps with momentum (after Ang and Gillis, 2019), keeping the best model seen.
+
+Alternation stalls at a kink, so kinks start rounded and are sharpened as progress slows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.core.progress import Monitor
+from seedbed.glrm.blocks import Block, Blocks
+from seedbed.glrm.problem import Problem
+from seedbed.glrm.steps import FINEST_ROUNDING, Point, Steps
+
+#: Progress is judged over this many iterations.
+_WINDOW = 5
+#: Kinks are sharpened once an iteration gains less than this share of what rounding them adds.
+_PATIENCE = 0.01
+_SHARPENING = 0.4
+
+
+class Limits(NamedTuple):
+    max_iter: int
+    tol: float
+    monitor: Monitor
+
+
+class Descent(NamedTuple):
+    y: np.ndarray
+    history: list[float]  #: the objective of the model held, at the start and after each iteration
+    stop_reason: str
+    rounding: float = 1.0
+
+
+def balancing(blocks: Blocks, problem: Problem, y: np.ndarray) -> np.ndarray | None:
+    """Factors to multiply X's components by, and divide Y's by, that minimise the penalties.
+
+    Alternation alone finds them slowly, since XY does not change.
+    """
+    terms = problem.on_x, problem.on_y
+    a, b = (term.regularizer.degree or 0 for term in terms)
+    if not (a and b) or any(term.regularizer.structure == "general" for term in terms):
+        return None
+    on_x = a * problem.on_x.gamma * blocks.add_up(Block.powers, a)[0]
+    on_y = b * problem.on_y.gamma * (abs(y) ** b).sum(axis=0)
+    alive = (on_x > 0) & (on_y > 0)
+    return np.divide(on_y, on_x, out=np.ones(len(alive)), where=alive) ** (1 / (a + b))
+
+
+def descend(
+    blocks: Blocks, problem: Problem, steps: Steps, y: np.ndarray, limits: Limits
+) -> Descent:
+    """Improve `y` and the blocks' X. The blocks end holding the X of the best model."""
+    point = best = steps.move_x(y, 0.0, 1.0)
+    blocks.tell(Block.keep_as_best)
+    history, recent, reason = [best.objective], [point.rounded], "max_iter"
+    last, streak, rounding = point.y, 0.0, point.rounding
+    glides = not (problem.on_x.is_discrete or problem.on_y.is_discrete)
+    for iteration in range(1, limits.max_iter + 1):
+        y = steps.better_y(point)
+        if iteration & (iteration - 1) == 0 or iteration % 16 == 0:
+            factors = balancing(blocks, problem, y)
+            if factors is not None:
+                blocks.tell(Block.rescale, factors)
+                y, last = y / factors, last / factors
+        momentum = glides * streak / (streak + 3)
+        trial = steps.move_x(y + momentum * (y - last), momentum, rounding)
+        streak += 1
+        if momentum and not trial.rounded <= point.rounded:
+            blocks.tell(Block.undo)
+            trial, streak = steps.move_x(y, 0.0, rounding), streak / 4
+        point, last = trial, y
+        if point.objective <= best.objective:
+            best = point
+            blocks.tell(Block.keep_as_best)
+        history.append(best.objective)
+        recent.append(point.rounded)
+        limits.monitor.report("glrm", iteration, limits.max_iter, best.objective)
+        if limits.monitor.stopped:
+            reason = "callback"
+            break
+        if _has_slowed(point, recent, limits.tol):
+            if _is_sharp(point, limits.tol):
+                reason = "converged"
+                break
+            rounding, recent = rounding * _SHARPENING, []
+    blocks.tell(Block.return_to_best)
+    return Descent(best.y, history, reason, best.rounding)
+
+
+def _is_sharp(point: Point, tol: float) -> bool:
+    excess = point.rounded - point.objective
+    return excess <= 10 * tol * abs(point.objective) or point.rounding < 10 * FINEST_ROUNDING
+
+
+def _has_slowed(point: Point, recent: list[float], tol: float) -> bool:
+    if len(recent) <= _WINDOW:
+        return False
+    gain, enough = (recent[-1 - _WINDOW] - recent[-1]) / _WINDOW, tol * abs(point.objective)
+    if not _is_sharp(point, tol):
+        enough = max(enough, _PATIENCE * (point.rounded - point.objective))
+    return not gain > enough

@@ -1,0 +1,138 @@
+"""Fitting a model by the method that the problem's structure allows, and embedding new rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.glrm.blocks import Block, Blocks
+from seedbed.glrm.columns import Moments
+from seedbed.glrm.descent import Descent, Limits, descend
+from seedbed.glrm.problem import Problem
+from seedbed.glrm.spectrum import leading_directions
+from seedbed.glrm.steps import CompleteSteps, GeneralSteps, Steps, fits_cell_by_cell
+
+#: Below this share of the table's squares, an objective found by subtraction has lost digits.
+_CANCELLED = 1e-7
+
+
+class Start(NamedTuple):
+    y: np.ndarray
+    x: np.ndarray | None = None
+    x_leads: bool = False  #: the user gave only X, so Y is fitted to it first
+
+
+class Fit(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    history: list[float]
+    stop_reason: str
+
+
+def scale(blocks: Blocks, problem: Problem) -> None:
+    layout = problem.layout
+    blocks.tell(Block.scale, layout.shift, layout.factor, bool(layout.shift.any()))
+
+
+class Solver:
+    def __init__(
+        self, blocks: Blocks, problem: Problem, moments: Moments, rank: int, limits: Limits
+    ) -> None:
+        self.blocks, self.problem, self.rank, self.limits = blocks, problem, rank, limits
+        layout = problem.layout
+        self.squares = float(moments.working_squares(layout.shift, layout.factor).sum())
+        self.is_complete = (
+            layout.is_quadratic
+            and not blocks.absent_are_gaps
+            and bool((moments.count == blocks.height).all())
+        )
+        scale(blocks, problem)
+
+    @property
+    def has_closed_form(self) -> bool:
+        """With a ridge on one factor alone, the other would grow without limit."""
+        on_x, on_y = self.problem.on_x, self.problem.on_y
+        both = on_x.is_ridge and on_y.is_ridge and (on_x.gamma > 0) == (on_y.gamma > 0)
+        return self.is_complete and both
+
+    def closed_form(self) -> Fit:
+        """The SVD, with each singular value lowered by the root of the gammas' product."""
+        blocks, gamma_x, gamma_y = self.blocks, self.problem.on_x.gamma, self.problem.on_y.gamma
+        values, y = leading_directions(blocks, self.rank, 1e-9)
+        kept = np.maximum(values - np.sqrt(gamma_x * gamma_y), 0.0)
+        if gamma_x:
+            y = y * np.sqrt(kept * np.sqrt(gamma_x / gamma_y))
+        blocks.tell(Block.begin, self.rank, None)
+        CompleteSteps(blocks, self.problem, self.rank).solve_x(y)
+        objective = max(self.squares - float(kept @ kept), 0.0)
+        return self._finished(self._refined(Descent(y, [objective], "closed form")))
+
+    def best_of(self, start: Callable[[int], Start], attempts: int) -> Fit:
+        best = self._run(start(0))
+        for attempt in range(1, attempts):
+            if self.limits.monitor.stopped or best.history[-1] <= 1e-20 * self.squares:
+                break
+            other = self._run(start(attempt))
+            if other.history[-1] < best.history[-1] * (1 - self.limits.tol):
+                best = other
+        return best
+
+    def _steps(self, is_complete: bool) -> Steps:
+        if is_complete:
+            return CompleteSteps(self.blocks, self.problem, self.rank, self.squares)
+        return GeneralSteps(self.blocks, self.problem, self.rank)
+
+    def _run(self, start: Start) -> Fit:
+        blocks, steps, y = self.blocks, self._steps(self.is_complete), start.y
+        y = self.problem.on_y.move(y)[0]
+        blocks.tell(Block.begin, self.rank, start.x)
+        if start.x_leads:
+            y = GeneralSteps(blocks, self.problem, self.rank).approach_y(y)
+        elif start.x is None and isinstance(steps, GeneralSteps):
+            steps.approach_x(y, 1 if steps.trusted else 4)
+        descent = descend(blocks, self.problem, steps, y, self.limits)
+        if descent.stop_reason == "callback":
+            return self._finished(descent)
+        descent = self._polished(descent, steps)
+        return self._finished(self._refined(descent) if self.is_complete else descent)
+
+    def _polished(self, descent: Descent, steps: Steps) -> Descent:
+        """Solve the rows to convergence, so that X is what `embed` would find."""
+        steps.solve_x(descent.y, descent.rounding)
+        objective = steps.objective(descent.y)
+        if objective <= descent.history[-1]:
+            descent.history[-1] = objective
+        else:
+            self.blocks.tell(Block.return_to_best)
+        return descent
+
+    def _refined(self, descent: Descent) -> Descent:
+        """Finish a nearly exact fit on its residuals, which keep the digits that products lose."""
+        if descent.history[-1] > _CANCELLED * self.squares or not self._can_refine():
+            return descent
+        steps = self._steps(False)
+        more = self._polished(
+            descend(self.blocks, self.problem, steps, descent.y, self.limits), steps
+        )
+        earlier = [max(objective, more.history[-1]) for objective in descent.history[:-1]]
+        return descent._replace(y=more.y, history=[*earlier, more.history[-1]])
+
+    def _can_refine(self) -> bool:
+        blocks = self.blocks
+        is_large_sparse = blocks.is_sparse and blocks.height * blocks.width > 1 << 22
+        return (
+            self.rank <= 32 and fits_cell_by_cell(self.rank, blocks.width) and not is_large_sparse
+        )
+
+    def _finished(self, descent: Descent) -> Fit:
+        return Fit(self.blocks.x(), descent.y, descent.history, descent.stop_reason)
+
+
+def embed(blocks: Blocks, problem: Problem, y: np.ndarray, has_gaps: bool) -> np.ndarray:
+    """The best X for a fixed Y. Each row is solved alone, from zero."""
+    rank = y.shape[1]
+    scale(blocks, problem)
+    blocks.tell(Block.begin, rank, None)
+    is_complete = problem.layout.is_quadratic and not has_gaps
+    (CompleteSteps if is_complete else GeneralSteps)(blocks, problem, rank).solve_x(y)
+    return blocks.x()

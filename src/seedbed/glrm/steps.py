@@ -1,0 +1,180 @@
+"""The two ways to take a step: on products with the table, or cell by cell.
+
+Y is held transposed, as one row for each of its columns.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from seedbed.core.errors import InputError
+from seedbed.glrm.blocks import Block, Blocks, CompletePass, GeneralPass
+from seedbed.glrm.problem import NO_NUMBERS, Problem
+from seedbed.kernels.glrm import general
+from seedbed.kernels.glrm.general import Plan
+from seedbed.kernels.glrm.lines import padded
+from seedbed.kernels.glrm.sweeps import feature_count, write_features
+
+#: Kinks are never rounded by less than this share of a usual value.
+FINEST_ROUNDING = 1e-8
+_COLUMN_EFFORT = 20
+_MOST_RANK, _MOST_MODEL_SIZE = 256, 1 << 28
+
+
+class Point(NamedTuple):
+    """Y, with what the blocks reported once they had moved X to suit it."""
+
+    y: np.ndarray
+    objective: float
+    rounded: float  #: the objective with its kinks rounded off, which is what steps lower
+    rounding: float
+    answer: Any
+
+
+class Steps(Protocol):
+    def move_x(self, y: np.ndarray, momentum: float, rounding: float) -> Point:
+        """Take a step in X."""
+
+    def better_y(self, point: Point) -> np.ndarray:
+        """A Y that is no worse for the present X."""
+
+    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
+        """Run each row of X to convergence: from nothing, or from a fit at this rounding."""
+
+    def objective(self, y: np.ndarray) -> float:
+        """With the present X."""
+
+
+def widened(vectors: np.ndarray) -> np.ndarray:
+    wide = np.zeros((len(vectors), padded(vectors.shape[1])))
+    wide[:, : vectors.shape[1]] = vectors
+    return wide
+
+
+def _ridge_inverse(gram: np.ndarray, gamma: float) -> np.ndarray:
+    """Equilibrated first, so that a small component is not mistaken for a missing one."""
+    gram = gram + gamma * np.eye(len(gram))
+    sizes = np.sqrt(gram.diagonal())
+    scale = np.divide(1, sizes, out=np.zeros(len(gram)), where=sizes > 0)
+    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
+    kept = values > 1e-13 * len(gram)
+    vectors = vectors[:, kept] * scale[:, None]
+    return vectors / values[kept] @ vectors.T
+
+
+class CompleteSteps:
+    """For quadratic loss without gaps. `squares` is the sum of the squared working cells."""
+
+    def __init__(self, blocks: Blocks, problem: Problem, rank: int, squares: float = 0.0) -> None:
+        self.blocks, self.on_x, self.on_y = blocks, problem.on_x, problem.on_y
+        self.rank, self.squares, self.lower = rank, squares, np.tri(rank, dtype=bool)
+        # Sweeps cost rank^2 a row, and the products cost rank a cell.
+        self.effort = int(np.clip(blocks.stored / blocks.height / rank / 2, 3, 8))
+
+    def _run(self, y: np.ndarray, momentum: float, work: tuple[int, int], more: bool) -> list[Any]:
+        gram = y.T @ y
+        factors = y @ _ridge_inverse(gram, self.on_x.gamma) if self.on_x.is_ridge else -2 * y
+        hessian, penalty = 2 * gram[self.lower], self.on_x.compiled
+        asked = CompletePass(widened(factors), hessian, penalty, momentum, work, more)
+        return [gram, *self.blocks.add_up(Block.step_complete, asked)]
+
+    def objective(self, y: np.ndarray) -> float:
+        return self.move_x(y, 0.0, 1.0).objective
+
+    def move_x(self, y: np.ndarray, momentum: float, rounding: float) -> Point:
+        y, penalties = self.on_y.move(y)
+        y_gram, penalty, products = self._run(y, momentum, (1, self.effort), True)
+        crossed, x_gram = products[: len(y), : self.rank], products[len(y) :, : self.rank]
+        loss = max(self.squares - 2 * (crossed * y).sum() + (x_gram * y_gram).sum(), 0.0)
+        objective = float(loss + penalty + penalties.sum())
+        return Point(y, objective, objective, rounding, (crossed, x_gram))
+
+    def better_y(self, point: Point) -> np.ndarray:
+        crossed, gram = point.answer
+        slopes = 2 * (point.y @ gram - crossed)
+        if self.on_y.is_ridge:
+            inverse = _ridge_inverse(gram, self.on_y.gamma)
+            return point.y - (slopes / 2 + self.on_y.gamma * point.y) @ inverse
+        hessian = 2 * gram[self.lower]
+        return self.on_y.move(point.y, slopes, hessian, NO_NUMBERS, _COLUMN_EFFORT)[0]
+
+    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
+        self._run(y, 0.0, (2000, 8), False)
+
+
+def fits_cell_by_cell(rank: int, width: int) -> bool:
+    """Each column of Y has a Hessian, and so has each row of a tile."""
+    return rank <= _MOST_RANK and rank * rank * width <= _MOST_MODEL_SIZE
+
+
+class GeneralSteps:
+    """For any losses and gaps. Each column of Y has its own caution, as each row of X has."""
+
+    def __init__(self, blocks: Blocks, problem: Problem, rank: int) -> None:
+        self.blocks, self.on_x, self.on_y = blocks, problem.on_x, problem.on_y
+        self.layout, self.rank = problem.layout, rank
+        if not fits_cell_by_cell(rank, self.layout.width):
+            raise InputError(
+                f"rank {rank} is too high for a table with gaps or a loss other than quadratic: "
+                f"the limit is {_MOST_RANK}, and {_MOST_MODEL_SIZE:,} for rank^2 times the "
+                f"{self.layout.width:,} columns of Y"
+            )
+        self.columns, self.trusted = self.layout.records(), self.layout.is_quadratic
+        self.diagonal = padded(rank) + np.arange(rank) * (np.arange(rank) + 3) // 2
+
+    def _run(self, y: np.ndarray, plan: Plan, wants: int, columns: Any = None) -> list[Any]:
+        """`wants` is 0 for only X's penalty, 1 for the columns' values too, 2 for their models."""
+        features = np.zeros((len(y), feature_count(self.rank)))
+        write_features(y, features)
+        columns = self.columns if columns is None else columns
+        scales, penalty = np.einsum("jk,jk->k", y, y), self.on_x.compiled
+        asked = GeneralPass(columns, features, scales, penalty, plan, wants > 0, wants > 1)
+        return self.blocks.add_up(Block.step_general, asked)
+
+    def _plan(self, rounding: float, stages: int, steps: int = 1, momentum: float = 0.0) -> Plan:
+        return Plan(momentum, rounding, stages, steps, 4 if steps == 1 else 12, 1e-10, self.trusted)
+
+    def move_x(self, y: np.ndarray, momentum: float, rounding: float) -> Point:
+        return self._visit(y, self._plan(rounding, 1, 1, momentum))
+
+    def _visit(self, y: np.ndarray, plan: Plan) -> Point:
+        y, penalties = self.on_y.move(y)
+        penalty, values, models = self._run(y, plan, 2)
+        rounded, exact = (values.sum(axis=0) + (penalty + penalties.sum())).tolist()
+        return Point(y, exact, rounded, plan.rounding, (values[:, 0] + penalties, models))
+
+    def better_y(self, point: Point) -> np.ndarray:
+        before, models = point.answer
+        scales = models[:, self.diagonal].sum(axis=0)
+        y, penalties = self.on_y.move(point.y, models, NO_NUMBERS, scales, _COLUMN_EFFORT)
+        if self.trusted:
+            return y
+        values = self._run(y, self._plan(point.rounding, 0), 1)[1]
+        gained = values[:, 0] + penalties <= before * (1 + 1e-14)
+        cautions = self.columns["caution"] * np.where(gained, general.EASING, general.WARINESS)
+        self.columns["caution"] = cautions.clip(general.LEAST_CAUTION, general.MOST_CAUTION)
+        return np.where(gained[:, None], y, point.y)
+
+    def objective(self, y: np.ndarray) -> float:
+        penalty, values, _ = self._run(y, self._plan(1.0, 0), 1)
+        return float(values[:, 1].sum() + penalty + self.on_y.move(y)[1].sum())
+
+    def approach_x(self, y: np.ndarray, steps: int) -> None:
+        """A few steps from nothing, with convex losses standing in for any others."""
+        self._run(y, self._plan(1.0, 1, steps), 0, self.layout.records(convex_only=True))
+
+    def approach_y(self, y: np.ndarray) -> np.ndarray:
+        """A few steps with X held still."""
+        for _ in range(10):
+            y = self.better_y(self._visit(y, self._plan(1.0, 0)))
+        return y
+
+    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
+        if rounding is None and not all(loss.convex for loss in self.layout.kinds):
+            self.approach_x(y, 10)
+        rounding = rounding or 1.0
+        stages = 1
+        if self.layout.has_kinks:
+            stages += round(np.log(FINEST_ROUNDING / rounding) / np.log(general.SHARPENING))
+        exact = self.trusted and self.on_x.is_ridge
+        self._run(y, self._plan(rounding, stages, 2 if exact else 200), 0)

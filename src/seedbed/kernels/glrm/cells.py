@@ -1,0 +1,102 @@
+"""A block of the table as kernels see it, and reading its tiles in working units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seedbed.kernels.glrm.lines import ROWS, add_product, clear, first_line, padded
+from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.vectors import (
+    OCTET,
+    as_doubles,
+    as_floats,
+    fused,
+    greatest,
+    least,
+    load_first,
+    load_octet,
+    offset,
+    store_first,
+    where,
+)
+
+#: How cells are stored: dense with NaN for gaps, or CSR whose absent cells are zeros or gaps.
+DOUBLES, SINGLES, SPARSE_ZEROS, SPARSE_GAPS = range(4)
+_STRIP = 32
+
+
+class Cells(NamedTuple):
+    form: int
+    height: int
+    address: int  #: of the block's first row, or of the whole CSR matrix's float64 values
+    starts: np.ndarray  #: CSR row pointers
+    places: np.ndarray  #: CSR column indices
+    shift: np.ndarray  #: a working value is (value - shift) * factor
+    factor: np.ndarray
+
+
+@inlined
+def _scale_row(out: Any, values: Any, shift: Any, factor: Any, width: int) -> None:
+    for column in range(width):
+        out[column] = (values[column] - shift[column]) * factor[column]
+
+
+@helper
+def read_rows(cells: Cells, first: int, height: int, out: Any, stride: int) -> None:
+    """Write rows out in full, `stride` apart. Not for SPARSE_GAPS."""
+    width, shift, factor = len(cells.shift), offset(cells.shift, 0), offset(cells.factor, 0)
+    for row in range(first, first + height):
+        to = offset(out, (row - first) * stride)
+        if cells.form == DOUBLES:
+            _scale_row(to, offset(as_doubles(cells.address), row * width), shift, factor, width)
+        elif cells.form == SINGLES:
+            _scale_row(to, offset(as_floats(cells.address), row * width), shift, factor, width)
+        else:
+            for column in range(width):
+                to[column] = -shift[column] * factor[column]
+            for at in range(cells.starts[row], cells.starts[row + 1]):
+                column = cells.places[at]
+                to[column] = (as_doubles(cells.address)[at] - shift[column]) * factor[column]
+
+
+@kernel
+def describe_columns(cells: Cells, out: np.ndarray, scratch: np.ndarray) -> None:
+    """Over each column's observed cells: count, origin, sum and squares about it, least, most."""
+    width, values = len(cells.shift), first_line(scratch)
+    count, origin, sums = offset(out, 0), offset(out, width), offset(out, 2 * width)
+    squares, lowest, highest = offset(sums, width), offset(sums, 2 * width), offset(sums, 3 * width)
+    stride, step = padded(width), len(scratch) // padded(width) - 1
+    for first in range(0, cells.height, step):
+        height = min(step, cells.height - first)
+        read_rows(cells, first, height, values, stride)
+        for at in range(0, width, OCTET):
+            n, zero = load_first(count, at, width - at), load_first(origin, at, width - at)
+            s, q = load_first(sums, at, width - at), load_first(squares, at, width - at)
+            low, high = load_first(lowest, at, width - at), load_first(highest, at, width - at)
+            for row in range(height):
+                value = load_octet(values, row * stride + at)
+                seen = value == value
+                zero = where(n > 0.0, zero, where(seen, value, 0.0))
+                gap = where(seen, value - zero, 0.0)
+                n, s, q = where(seen, n + 1.0, n), s + gap, fused(gap, gap, q)
+                low, high = least(value, low), greatest(value, high)
+            store_first(count, at, n, width - at)
+            store_first(origin, at, zero, width - at)
+            store_first(sums, at, s, width - at)
+            store_first(squares, at, q, width - at)
+            store_first(lowest, at, low, width - at)
+            store_first(highest, at, high, width - at)
+
+
+@kernel
+def add_gram(cells: Cells, gram: np.ndarray, scratch: np.ndarray) -> None:
+    """Add A'A, at least its lower triangle, to a square whose side is padded to octets."""
+    stride, rows, one = len(gram), first_line(scratch), np.int64(1)
+    clear(rows, ROWS * stride)
+    for first in range(0, cells.height, ROWS):
+        height = min(ROWS, cells.height - first)
+        read_rows(cells, first, height, rows, stride)
+        for at in range(0, stride, _STRIP):
+            corner, strip = offset(gram, at * stride + at), offset(rows, at)
+            shape = (len(cells.shift) - at, height, min(_STRIP, stride - at))
+            add_product((corner, stride), (strip, one, stride), (strip, stride), shape)
