@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from seedbed.core.errors import InputError
+    from seedbed.estimators.glrm import GLRM
     from seedbed.estimators.kmeans import KMeans
     from seedbed.estimators.model_file import load
     from seedbed.estimators.starts import initial_centers
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from seedbed.tables.splitting import split
 
 __all__ = [
+    "GLRM",
     "InputError",
     "KMeans",
     "initial_centers",
@@ -22,6 +24,7 @@ __all__ = [
 
 # Imported when first used, so that `seedbed --help` does not wait for numba.
 _HOMES = {
+    "GLRM": "estimators.glrm",
     "InputError": "core.errors",
     "KMeans": "estimators.kmeans",
     "initial_centers": "estimators.starts",

@@ -138,13 +138,8 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def inverse_transform(self, X: Any, *, original_units: bool = True) -> Any:
         """Rows of X as rows of the table: a pandas table if the model was fitted on a table."""
-        coder, x = self._fitted, np.asarray(as_numbers(X), np.float64)
-        if x.shape[1] != self._n_features_out or not np.isfinite(x).all():
-            raise InputError(
-                f"an embedding must have {self._n_features_out} columns of finite numbers; "
-                f"got shape {x.shape}"
-            )
-        return coder.decode(self._model.rebuild(x, original_units))
+        coder = self._fitted
+        return coder.decode(self._model.rebuild(self._as_embedding(X), original_units))
 
     def impute(self, X: Any, *, shrink: bool = True) -> Any:
         """A copy of the rows with their gaps filled. Every other cell stays as it is.
@@ -154,11 +149,12 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         coder, rows = self._fitted, self._plain(X)
         blocks = self._blocks(coder.encode(rows))
+        x = self._embed(blocks, shrink)
         if coder.encoding is None and not isinstance(rows, np.ndarray):
             if not (blocks.absent_are_gaps or np.isnan(rows.data).any()):
                 return rows.copy()
             rows = dense_sample(self._blocks(rows), slice(None))
-        filled = coder.fill(rows, self._model.rebuild(self._embed(blocks, shrink)))
+        filled = coder.fill(rows, self._model.rebuild(x))
         if is_table(X) == is_table(filled):
             return filled
         if is_table(filled):
@@ -168,12 +164,23 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         frame = as_frame(X)
         return like(type(frame)(filled, frame.index, frame.columns), X)
 
-    def evaluate(self, X: Any, *, hide: float = 0.0, random_state: Seed = 0) -> Errors:
-        """How well the rows are rebuilt or, with `hide`, how well that share of cells is filled."""
-        shown = held = self._blocks(self._fitted.encode(self._plain(X)))
-        if hide:
-            shown, held = self._hide(shown, hide, random_state)
-        return self._errors(self._embed(shown, with_prior=bool(hide)), held)
+    def evaluate(
+        self, X: Any, *, hide: float = 0.0, random_state: Seed = 0, embedding: Any = None
+    ) -> Errors:
+        """How well the rows are rebuilt or, with `hide`, how well that share of cells is filled.
+
+        Given an `embedding` of the same rows, that is scored in place of `transform(X)`.
+        """
+        rows = self._blocks(self._fitted.encode(self._plain(X)))
+        if embedding is not None:
+            x = self._as_embedding(embedding)
+            if hide or len(x) != rows.height:
+                raise InputError("an embedding needs a row for each row of X, and no hidden cells")
+            return self._errors(x, rows)
+        if not hide:
+            return self._errors(self._embed(rows), rows)
+        shown, held = self._hide(rows, hide, random_state)
+        return self._errors(self._embed(shown, with_prior=True), held, held_out=True)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the error on a tenth of the cells, hidden while the rows are embedded."""
@@ -185,23 +192,29 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         twin._coder, blocks, columns = twin._read(X)
         shown, held = self._hide(blocks, hide, random_state)
         twin._model, _ = twin._solve(twin._coder, shown, columns)
-        return twin._errors(twin._model.embed_with_prior(shown), held)
+        return twin._errors(twin._model.embed_with_prior(shown), held, held_out=True)
 
     def svd(self) -> Decomposition:
         check_is_fitted(self)
         return Decomposition(*self._model.svd())
 
     def summary(self, X: Any = None) -> Any:
-        """The model in words and tables; given rows, with the error in each column."""
-        from seedbed.report.glrm import summarize
+        """The model in words and tables. Given rows, or their `Errors`, it has each column's."""
+        from seedbed.report.glrm import Summary
 
-        return summarize(self, None if X is None else self.evaluate(X))
+        check_is_fitted(self)
+        terms = self._model.problem.on_x, self._model.problem.on_y
+        errors = X if X is None or isinstance(X, Errors) else self.evaluate(X)
+        return Summary(self, [(term.regularizer.name, term.gamma) for term in terms], errors)
 
-    def report(self, path: str | os.PathLike[str], X: Any = None) -> None:
-        """Write the summary, with charts, as one HTML file."""
-        from seedbed.report.glrm import write_report
+    def report(self, path: str | os.PathLike[str] | None = None, X: Any = None) -> Any:
+        """The summary with charts, as a page that a notebook shows. `path` saves it as HTML."""
+        from seedbed.report.glrm_page import glrm_report
 
-        write_report(self.summary(X), path)
+        page = glrm_report(self.summary(X))
+        if path is not None:
+            page.save(path)
+        return page
 
     @property
     def components_(self) -> np.ndarray:
@@ -255,7 +268,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         on_x = options.read_term("x", self.regularization_x, self.gamma_x)
         on_y = options.read_term("y", self.regularization_y, self.gamma_y)
         moments = measure(blocks, coder.names)
-        if not moments.count.any():
+        if not moments.seen.any():
             raise InputError("every cell of the input is a gap")
         check_domains(blocks, moments, columns.kinds, columns.kind_of, coder.names)
         problem = options.pose(blocks, moments, columns, self.scaling, on_x, on_y)
@@ -269,7 +282,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         else:
             fit = solver.best_of(start, attempts)
         usual = usual_values(blocks, moments, columns.levels)
-        training = Training(blocks, problem, fit, moments.count.sum())
+        training = Training(blocks, problem, fit, moments.seen.sum())
         return Model(problem, np.ascontiguousarray(fit.y), usual, moments.deviation, training), fit
 
     def _limits(self, problem: Problem, cells: int) -> Limits:
@@ -295,11 +308,19 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_domains(blocks, moments, layout.kinds, layout.kind_of, names)
         if with_prior:
             return self._model.embed_with_prior(blocks)
-        return self._model.embed(blocks, bool((moments.count < blocks.height).any()))
+        return self._model.embed(blocks, bool((moments.seen < blocks.height).any()))
 
-    def _errors(self, x: np.ndarray, truth: Blocks) -> Errors:
+    def _errors(self, x: np.ndarray, truth: Blocks, held_out: bool = False) -> Errors:
         measure(truth, self._coder.names)  # refuses infinities
-        return errors_of(self._model, self._coder.names, self._model.errors(x, truth))
+        return errors_of(self._model, self._coder.names, self._model.errors(x, truth), held_out)
+
+    def _as_embedding(self, X: Any) -> np.ndarray:
+        x, rank = np.ascontiguousarray(as_numbers(X), np.float64), self._n_features_out
+        if x.shape[1] != rank or not np.isfinite(x).all():
+            raise InputError(
+                f"an embedding must have {rank} columns of finite numbers; got shape {x.shape}"
+            )
+        return x
 
     def _plain(self, X: Any) -> Any:
         return self._fitted.plain(X, self._input_names)
@@ -309,7 +330,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if isinstance(names, list) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         else:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -38,7 +38,7 @@ class Columns(NamedTuple):
 
 
 def as_numbers(X: Any) -> Any:
-    return as_rows(X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X)
+    return as_rows(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X)
 
 
 def _stacked(encoding: "Encoding", encoded: "Encoded") -> np.ndarray:
@@ -160,7 +160,7 @@ class Coder:
         return count
 
     def _stepped(self, cells: Any) -> Any:
-        """A number that was not one of a column's levels counts as a gap, as an unseen label does."""
+        """A number that is none of its column's levels counts as a gap, like an unseen label."""
         if self.steps:
             cells = cells.toarray() if sparse.issparse(cells) else np.array(cells, np.float64)
             cells = cells.astype(np.float64, copy=False)
@@ -186,6 +186,7 @@ class Coder:
 
             frame = as_frame(X)
             X = np.where(frame.isna(), np.nan, frame.to_numpy())
+        rows: Any
         if self.encoding and not sparse.issparse(X) and np.ndim(X) == 2:
             rows = np.asarray(X, None if isinstance(X, np.ndarray) else object)
         else:

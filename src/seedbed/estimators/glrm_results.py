@@ -36,11 +36,12 @@ class Errors:
     caterr: int  #: how many levels and flags are wrong
     numcnt: int
     catcnt: int
+    held_out: bool  #: the cells were hidden while the rows were embedded
     by_column: dict[Any, ColumnError] = field(repr=False)
 
 
-def errors_of(model: Model, names: Sequence[Any], sums: ColumnErrors) -> Errors:
-    layout, counts = model.problem.layout, sums.count.astype(int)
+def errors_of(model: Model, names: Sequence[Any], sums: ColumnErrors, held_out: bool) -> Errors:
+    layout, counts = model.problem.layout, sums.seen.astype(int)
     has_levels, misses = layout.levels > 0, np.array([sums.error, sums.baseline])
     variance = np.where(has_levels | (model.deviation == 0), 1.0, model.deviation**2)
     with np.errstate(invalid="ignore"):  # NaN where no cell was compared
@@ -54,6 +55,7 @@ def errors_of(model: Model, names: Sequence[Any], sums: ColumnErrors) -> Errors:
         int(sums.error[has_levels].sum()),
         int(counts[~has_levels].sum()),
         int(counts[has_levels].sum()),
+        held_out,
         dict(zip(names, map(ColumnError._make, rows), strict=True)),
     )
 

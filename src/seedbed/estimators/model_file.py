@@ -19,6 +19,7 @@ from seedbed.tables.outputs import whole_file
 
 #: The only classes that a file can name, and their modules in the package.
 LOADABLE = {
+    "GLRM": "estimators.glrm",
     "KMeans": "estimators.kmeans",
 }
 

@@ -47,11 +47,10 @@ class Block:
         width = rows.shape[1]
         if sparse.issparse(rows):
             form = cells.SPARSE_GAPS if absent_are_gaps else cells.SPARSE_ZEROS
-            stored = (
-                rows.data.ctypes.data,
-                rows.indptr[first : last + 1].astype(np.int64),
-                rows.indices,
-            )
+            starts = rows.indptr[first : last + 1].astype(np.int64)
+            begin, end = starts[0], starts[-1]
+            places = rows.indices[begin:end].astype(np.int32, copy=False)
+            stored = rows.data[begin:end].ctypes.data, starts - begin, places
         else:
             form = cells.DOUBLES if rows.dtype == np.float64 else cells.SINGLES
             stored = rows.ctypes.data + first * width * rows.itemsize, _NO_STARTS, _NO_PLACES
@@ -145,7 +144,6 @@ def _storable(rows: Any) -> Any:
     if sparse.issparse(rows):
         rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
         rows.sum_duplicates()
-        rows.indices = rows.indices.astype(np.int32, copy=False)
         return rows
     is_single = rows.itemsize <= 2 or rows.dtype.newbyteorder("=") == np.float32
     return np.ascontiguousarray(rows, np.float32 if is_single else np.float64)

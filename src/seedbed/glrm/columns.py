@@ -23,7 +23,7 @@ _DOMAINS = {
 class Moments(NamedTuple):
     """Of each column's observed cells."""
 
-    count: np.ndarray
+    seen: np.ndarray
     mean: np.ndarray
     squares: np.ndarray  #: about the mean
     low: np.ndarray
@@ -31,10 +31,10 @@ class Moments(NamedTuple):
 
     @property
     def deviation(self) -> np.ndarray:
-        return np.sqrt(self.squares / np.maximum(self.count - 1, 1))
+        return np.sqrt(self.squares / np.maximum(self.seen - 1, 1))
 
     def working_squares(self, shift: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        return (self.squares + self.count * (self.mean - shift) ** 2) * factor**2
+        return (self.squares + self.seen * (self.mean - shift) ** 2) * factor**2
 
 
 def _sparse_parts(blocks: Blocks) -> np.ndarray:
@@ -108,7 +108,7 @@ def usual_values(blocks: Blocks, moments: Moments, levels: np.ndarray) -> np.nda
     for column in np.flatnonzero(levels > 2):
         codes = blocks.rows[:, column]
         usual[column] = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1).argmax()
-    return np.where(moments.count > 0, usual, np.nan)
+    return np.where(moments.seen > 0, usual, np.nan)
 
 
 def dense_sample(blocks: Blocks, chosen: np.ndarray | slice) -> np.ndarray:
@@ -156,7 +156,7 @@ def choose_scaling(
     if scaling == "auto":
         center, spread = middle, reach
         # Shifting centred columns by their medians' sampling error would only raise the rank.
-        error = reach / np.sqrt(np.maximum(moments.count / step, 1))
+        error = reach / np.sqrt(np.maximum(moments.seen / step, 1))
         is_centred = robust.any() and (abs(center) < 6 * error)[scalable].all()
         scaling = "descale" if keeps_sign or is_centred else "standardize"
         scaling = "none" if blocks.is_sparse else scaling

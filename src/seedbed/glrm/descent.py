@@ -48,10 +48,10 @@ def balancing(blocks: Blocks, problem: Problem, y: np.ndarray) -> np.ndarray | N
 
 
 def descend(
-    blocks: Blocks, problem: Problem, steps: Steps, y: np.ndarray, limits: Limits
+    blocks: Blocks, problem: Problem, steps: Steps, point: Point, limits: Limits
 ) -> Descent:
-    """Improve `y` and the blocks' X. The blocks end holding the X of the best model."""
-    point = best = steps.move_x(y, 0.0, 1.0)
+    """Improve on a point. The blocks end holding the X of the best model."""
+    best = point
     blocks.tell(Block.keep_as_best)
     history, recent, reason = [best.objective], [point.rounded], "max_iter"
     last, streak, rounding = point.y, 0.0, point.rounding

@@ -31,7 +31,8 @@ class Fit(NamedTuple):
 
 def scale(blocks: Blocks, problem: Problem) -> None:
     layout = problem.layout
-    blocks.tell(Block.scale, layout.shift, layout.factor, bool(layout.shift.any()))
+    # Copies, since a read-only array would have the kernels compiled again.
+    blocks.tell(Block.scale, np.array(layout.shift), np.array(layout.factor), layout.shift.any())
 
 
 class Solver:
@@ -44,7 +45,7 @@ class Solver:
         self.is_complete = (
             layout.is_quadratic
             and not blocks.absent_are_gaps
-            and bool((moments.count == blocks.height).all())
+            and bool((moments.seen == blocks.height).all())
         )
         scale(blocks, problem)
 
@@ -77,20 +78,24 @@ class Solver:
                 best = other
         return best
 
-    def _steps(self, is_complete: bool) -> Steps:
-        if is_complete:
+    def _steps(self) -> Steps:
+        if self.is_complete:
             return CompleteSteps(self.blocks, self.problem, self.rank, self.squares)
         return GeneralSteps(self.blocks, self.problem, self.rank)
 
     def _run(self, start: Start) -> Fit:
-        blocks, steps, y = self.blocks, self._steps(self.is_complete), start.y
-        y = self.problem.on_y.move(y)[0]
-        blocks.tell(Block.begin, self.rank, start.x)
+        blocks, problem, steps = self.blocks, self.problem, self._steps()
+        x, y = start.x, problem.on_y.move(start.y)[0]
+        blocks.tell(Block.begin, self.rank, None if x is None else problem.on_x.move(x)[0])
         if start.x_leads:
-            y = GeneralSteps(blocks, self.problem, self.rank).approach_y(y)
-        elif start.x is None and isinstance(steps, GeneralSteps):
-            steps.approach_x(y, 1 if steps.trusted else 4)
-        descent = descend(blocks, self.problem, steps, y, self.limits)
+            y = GeneralSteps(blocks, problem, self.rank).approach_y(y)
+        if isinstance(steps, GeneralSteps):
+            if x is None:
+                steps.approach_x(y, 1 if steps.trusted else 4)
+            point = steps.hold_x(y)
+        else:
+            point = steps.move_x(y, 0.0, 1.0)
+        descent = descend(blocks, problem, steps, point, self.limits)
         if descent.stop_reason == "callback":
             return self._finished(descent)
         descent = self._polished(descent, steps)
@@ -110,10 +115,9 @@ class Solver:
         """Finish a nearly exact fit on its residuals, which keep the digits that products lose."""
         if descent.history[-1] > _CANCELLED * self.squares or not self._can_refine():
             return descent
-        steps = self._steps(False)
-        more = self._polished(
-            descend(self.blocks, self.problem, steps, descent.y, self.limits), steps
-        )
+        steps = GeneralSteps(self.blocks, self.problem, self.rank)
+        more = descend(self.blocks, self.problem, steps, steps.hold_x(descent.y), self.limits)
+        more = self._polished(more, steps)
         earlier = [max(objective, more.history[-1]) for objective in descent.history[:-1]]
         return descent._replace(y=more.y, history=[*earlier, more.history[-1]])
 

@@ -21,7 +21,7 @@ _MOST_DENSE_CELLS = 1 << 28
 class ColumnErrors(NamedTuple):
     """For each column: the cells compared, and their squared errors or wrong levels."""
 
-    count: np.ndarray
+    seen: np.ndarray
     error: np.ndarray  #: in the original units
     baseline: np.ndarray  #: of filling with the training mean or commonest level
 

@@ -1,4 +1,4 @@
-"""What is minimised: the columns with their losses and scaling, and a regulariser on each factor."""
+"""What is minimised: the columns, their losses and scaling, and a regulariser on each factor."""
 
 from dataclasses import dataclass
 from functools import cached_property

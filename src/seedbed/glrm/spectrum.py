@@ -33,7 +33,7 @@ def _gram_times(blocks: Blocks, vectors: np.ndarray) -> np.ndarray:
 
 
 def _by_krylov(blocks: Blocks, count: int, size: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    """Block Krylov iteration, restarted, until a pass adds less than `tol` of the smallest value."""
+    """Restarted block Krylov, until a pass adds less than `tol` of the smallest value."""
     # The answer does not depend on this start, so it need not follow the user's seed.
     fresh = np.random.default_rng(0).standard_normal((blocks.width, size))
     basis = images = np.empty((blocks.width, 0))

@@ -137,6 +137,9 @@ class GeneralSteps:
     def move_x(self, y: np.ndarray, momentum: float, rounding: float) -> Point:
         return self._visit(y, self._plan(rounding, 1, 1, momentum))
 
+    def hold_x(self, y: np.ndarray) -> Point:
+        return self._visit(y, self._plan(1.0, 0))
+
     def _visit(self, y: np.ndarray, plan: Plan) -> Point:
         y, penalties = self.on_y.move(y)
         penalty, values, models = self._run(y, plan, 2)
@@ -150,7 +153,7 @@ class GeneralSteps:
         if self.trusted:
             return y
         values = self._run(y, self._plan(point.rounding, 0), 1)[1]
-        gained = values[:, 0] + penalties <= before * (1 + 1e-14)
+        gained = values[:, 0] + penalties <= before * (1 + general.NOISE)
         cautions = self.columns["caution"] * np.where(gained, general.EASING, general.WARINESS)
         self.columns["caution"] = cautions.clip(general.LEAST_CAUTION, general.MOST_CAUTION)
         return np.where(gained[:, None], y, point.y)
@@ -166,7 +169,7 @@ class GeneralSteps:
     def approach_y(self, y: np.ndarray) -> np.ndarray:
         """A few steps with X held still."""
         for _ in range(10):
-            y = self.better_y(self._visit(y, self._plan(1.0, 0)))
+            y = self.better_y(self.hold_x(y))
         return y
 
     def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:

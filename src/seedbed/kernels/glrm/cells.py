@@ -28,7 +28,7 @@ _STRIP = 32
 class Cells(NamedTuple):
     form: int
     height: int
-    address: int  #: of the block's first row, or of the whole CSR matrix's float64 values
+    address: int  #: of the block's first value; sparse values are float64
     starts: np.ndarray  #: CSR row pointers
     places: np.ndarray  #: CSR column indices
     shift: np.ndarray  #: a working value is (value - shift) * factor

@@ -111,7 +111,7 @@ def step_complete(
     (width, stride), rank, one = factors.shape, tiles[0].shape[1], np.int64(1)
     pulls = first_line(scratch)
     slope, spare = after(pulls, 2 * rank), after(pulls, 3 * rank)
-    model = Model(rank, slope, offset(hessian, 0), np.bool_(rank > 0), spare)
+    model = Model(rank, slope, offset(hessian, 0), rank > 0, spare)
     by_row = (after(spare, spare_lines(rank)), stride)
     table, wide = after(by_row[0], stride), (offset(factors, 0), stride)
     penalties = 0.0

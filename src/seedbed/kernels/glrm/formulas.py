@@ -41,7 +41,7 @@ def _make_callable(formula: Callable[..., Any]) -> None:
     register_jitable(forceinline=True, error_model="numpy")(formula)
 
 
-def _compile(wrapper: Any, formula: Callable[..., Any], *arguments: Any) -> CFunc:
+def _compile(wrapper: Any, formula: Callable[..., Any], *arguments: Any) -> Any:
     options: Any = {"error_model": "numpy"}
     _make_callable(formula)
     built_in = formula.__module__.startswith("seedbed.")
@@ -57,7 +57,7 @@ def _compile(wrapper: Any, formula: Callable[..., Any], *arguments: Any) -> CFun
 
 
 @functools.cache
-def compile_loss(formula: Callable[..., Any]) -> CFunc:
+def compile_loss(formula: Callable[..., Any]) -> Any:
     def loss(lines: Any, rounding: float, parameter: float) -> None:
         for row in range(ROWS):
             fitted, datum = lines[FITTED * ROWS + row], lines[DATUM * ROWS + row]
@@ -73,7 +73,7 @@ def compile_loss(formula: Callable[..., Any]) -> CFunc:
 
 
 @functools.cache
-def compile_penalty(formula: Callable[..., Any], entrywise: bool) -> CFunc:
+def compile_penalty(formula: Callable[..., Any], entrywise: bool) -> Any:
     def of_entries(lines: Any, out: Any, rank: int) -> None:
         for row in range(ROWS):
             out[row] = 0.0
@@ -89,7 +89,7 @@ def compile_penalty(formula: Callable[..., Any], entrywise: bool) -> CFunc:
 
 
 @functools.cache
-def compile_prox(formula: Callable[..., Any], entrywise: bool) -> CFunc:
+def compile_prox(formula: Callable[..., Any], entrywise: bool) -> Any:
     def on_entries(lines: Any, amounts: Any, rank: int) -> None:
         for line in range(rank):
             for row in range(ROWS):

@@ -11,7 +11,7 @@ import numpy as np
 
 from seedbed.kernels.glrm.cells import SPARSE_GAPS, Cells
 from seedbed.kernels.glrm.formulas import LOSS_LINES, call_at
-from seedbed.kernels.glrm.lines import ROWS, after, clear, first_line, get, pair, put
+from seedbed.kernels.glrm.lines import ROWS, TINY, after, clear, first_line, get, pair, put
 from seedbed.kernels.glrm.models import (
     ONE_ENTRY,
     Model,
@@ -39,6 +39,8 @@ from seedbed.kernels.vectors import bits, greatest, least, magnitude, offset, wh
 
 EASING, WARINESS = 0.6, 4.0
 LEAST_CAUTION, MOST_CAUTION = 1e-6, 1e12
+#: A step that raises the value by less than this share has not failed.
+NOISE = 1e-14
 #: Each stage of a row's solution rounds the kinks by this share of the stage before.
 SHARPENING = 0.1
 
@@ -85,7 +87,7 @@ def _run_stage(
 ) -> None:
     rank, trial = model.rank, after(model.spare, spare_lines(model.rank))
     values, cautions, lowest = after(trial, rank), after(trial, rank + 1), after(trial, rank + 2)
-    yes = np.bool_(rank > 0)
+    yes = rank > 0  # not a literal, for which numba would compile the callees again
     # A model says little about a jump to another axis, so each axis is measured.
     by_axis = penalty.method == ONE_ENTRY and not plan.trusted
     active, was_calm = first_rows(tile[2][1]), 0
@@ -105,9 +107,7 @@ def _run_stage(
             if not plan.trusted or plan.steps > 1:
                 _measure_rows(tile, trial, rounding, penalty, Sums(yes, not yes, values, values))
             if not plan.trusted:
-                better &= (
-                    bits(get(values, 0) < get(lowest, 0)) | bits(get(values, 0) == before) & ~gained
-                )
+                better &= bits(get(values, 0) < get(lowest, 0) * (1 + NOISE) + TINY)
             copy_where(better, x, trial, rank)
             copy_where(better, lowest, values, np.int64(1))
             gained |= better
@@ -116,7 +116,7 @@ def _run_stage(
         adapted = where(gained, greatest(eased, LEAST_CAUTION), least(raised, MOST_CAUTION))
         put(cautions, 0, where(active, adapted, caution))
         now = get(lowest if by_axis else values, 0)
-        calm = bits(magnitude(now - before) < magnitude(before) * plan.tol + 1e-300)
+        calm = bits(magnitude(now - before) < magnitude(before) * plan.tol + TINY)
         active, was_calm = active & ~(calm & was_calm), calm
         if not active:
             break
@@ -142,7 +142,7 @@ def step_general(
     X's penalty.
     """
     rank, slope = tiles[0].shape[1], first_line(scratch)
-    stride, no, spare = feature_count(rank), np.bool_(rank < 0), after(slope, rank + pair(rank, 0))
+    stride, no, spare = feature_count(rank), rank < 0, after(slope, rank + pair(rank, 0))
     model = Model(rank, slope, after(slope, rank), no, spare)
     row_cautions = after(spare, spare_lines(rank) + rank + 1)
     panel = after(row_cautions, 2)

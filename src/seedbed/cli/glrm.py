@@ -1,0 +1,152 @@
+"""`seedbed glrm`: embed a table's rows and fill its gaps."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from seedbed.cli import options
+from seedbed.cli.console import notice, print_json, working
+from seedbed.cli.guards import check_outputs
+from seedbed.cli.options import Reading, table_output, with_reading
+from seedbed.core.errors import InputError
+
+EXAMPLES = """
+seedbed glrm survey.csv -k 4 --filled complete.csv --holdout 0.1
+seedbed glrm shop.csv -k 3 --loss visits=poisson --embedding out.csv --report r.html
+seedbed glrm counts.csv -k 8 --regularize-x non_negative --regularize-y non_negative
+"""
+
+_REGULARIZERS = "quadratic, l2, l1, non_negative, one_sparse, unit_one_sparse or simplex"
+
+
+def _losses(given: list[str]) -> dict[str, str]:
+    losses: dict[str, str] = {}
+    for word in given:
+        column, _, name = word.rpartition("=")
+        if losses.setdefault(column or "*", name) != name:
+            raise InputError(f"--loss is given twice for {column or 'all columns'}")
+    return losses
+
+
+def _regularizer(side: str, name: str | None, gamma: float | None) -> dict[str, Any]:
+    """Either option alone does what it appears to."""
+    name = name or ("quadratic" if gamma else None)
+    return {f"regularization_{side}": name, f"gamma_{side}": 1.0 if gamma is None else gamma}
+
+
+def _as_json(model: Any, errors: Any, held_out: Any) -> dict[str, Any]:
+    def plain(found: Any) -> dict[str, Any]:
+        by_column = {name: each._asdict() for name, each in found.by_column.items()}
+        return vars(found) | {"by_column": by_column}
+
+    return {
+        "n_rows": model.n_rows_,
+        "columns": list(model.losses_),
+        "left_out": model.left_out_,
+        "k": model.n_components,
+        "losses": model.losses_,
+        "objective": model.objective_,
+        "n_iter": model.n_iter_,
+        "stop_reason": model.stop_reason_,
+        "errors": plain(errors),
+        "holdout": held_out and plain(held_out),
+        "singular_values": model.svd().singular_values,
+        "component_names": model.component_names_,
+        "components": model.components_,
+        "archetypes": model.archetypes_.to_dict("records"),
+    }
+
+
+@with_reading
+def glrm(
+    file: options.File,
+    k: Annotated[int, Option("-k", "--rank", metavar="N", min=1, help="Components.")] = 2,
+    loss: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[COL=]NAME",
+            help="For numbers, or for one column: quadratic (the default), absolute, huber, "
+            "poisson, periodic, logistic, hinge, categorical or ordinal. Can be repeated.",
+        ),
+    ] = None,
+    multi_loss: Annotated[
+        str, Option(metavar="NAME", help="For levels: categorical or ordinal.")
+    ] = "categorical",
+    period: Annotated[float, Option(metavar="T", help="Of the periodic loss.")] = 1.0,
+    regularize_x: Annotated[
+        str | None, Option(metavar="NAME", help=f"On the embedding: {_REGULARIZERS}.")
+    ] = None,
+    regularize_y: Annotated[str | None, Option(metavar="NAME", help="On the archetypes.")] = None,
+    gamma_x: Annotated[
+        float | None, Option(metavar="G", help="Weight, 1 by default. Alone, it means quadratic.")
+    ] = None,
+    gamma_y: Annotated[float | None, Option(metavar="G", help="Likewise.")] = None,
+    scaling: Annotated[
+        str, Option(metavar="NAME", help="auto, none, standardize, normalize, demean or descale.")
+    ] = "auto",
+    init: Annotated[
+        str, Option(metavar="NAME", help="auto, svd, random, furthest or k-means++.")
+    ] = "auto",
+    max_iter: Annotated[int, Option(metavar="N", min=1, help="The most iterations.")] = 1000,
+    holdout: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Also fit without this share of cells, and score on them."),
+    ] = None,
+    embedding: Annotated[Path | None, table_output("the rows with their components added")] = None,
+    filled: Annotated[Path | None, table_output("the rows with their gaps filled")] = None,
+    archetypes: Annotated[Path | None, table_output("the archetypes")] = None,
+    model: options.Model = None,
+    report: options.Report = None,
+    json: options.Json = False,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Fit a low rank model, to embed a table's rows and fill its gaps."""
+    check_outputs([file], [embedding, filled, archetypes], [model, report])
+    source = reading.read(file)
+
+    from seedbed.estimators.glrm import GLRM
+    from seedbed.report.glrm import component_name
+    from seedbed.tables.writing import write_copy, write_table
+
+    table = source.table
+    fitted = GLRM(
+        k,
+        loss=_losses(loss or []),
+        multi_loss=multi_loss,
+        **_regularizer("x", regularize_x, gamma_x),
+        **_regularizer("y", regularize_y, gamma_y),
+        scaling=scaling,
+        init=init,
+        max_iter=max_iter,
+        period=period,
+        n_jobs=threads,
+        random_state=seed,
+    )
+    with working("fitting") as listener:
+        fitted.callback = listener
+        held_out = None
+        if holdout is not None:
+            held_out = fitted.holdout_error(table, holdout, random_state=seed)
+        errors = fitted.fit(table).evaluate(table, embedding=fitted.embedding_)
+    if fitted.stop_reason_ == "max_iter":
+        notice(f"the objective was still falling after {max_iter:,} iterations; see --max-iter")
+    summary = fitted.summary(held_out or errors)
+    if embedding:
+        added = {component_name(index): x for index, x in enumerate(fitted.embedding_.T)}
+        write_copy(embedding, source, added)
+    if filled:
+        write_copy(filled, source, filled=fitted.impute(table))
+    if archetypes:
+        write_table(archetypes, fitted.archetypes_)
+    if model:
+        fitted.save(model)
+    if report:
+        fitted.report(report, held_out or errors)
+    if json:
+        print_json(_as_json(fitted, errors, held_out))
+    else:
+        print(summary)
