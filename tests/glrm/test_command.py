@@ -28,7 +28,9 @@ def file(tmp_path):
 
 def test_the_outputs_are_the_estimators(file, capsys, monkeypatch):
     monkeypatch.chdir(file.parent)
-    words = "glrm in.csv -k 2 --loss visits=poisson --gamma-x 0.5 --gamma-y 0.5 --holdout 0.2 --json"
+    words = (
+        "glrm in.csv -k 2 --loss visits=poisson --gamma-x 0.5 --gamma-y 0.5 --holdout 0.2 --json"
+    )
     outputs = "--embedding x.csv --filled full.csv --archetypes y.csv --model m.npz"
     assert main(f"{words} {outputs}".split()) == 0
     result, table = json.loads(capsys.readouterr().out), read_table(file)
