@@ -16,7 +16,8 @@ from seedbed.core.errors import InputError
 #: A module imports what is slow inside the function, so that --help does not wait for it.
 COMMANDS: list[str] = [
     "glrm",
-    # one line for each command
+    "kmeans",
+    "predict",
 ]
 
 _EXAMPLES = """

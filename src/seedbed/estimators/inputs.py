@@ -56,6 +56,19 @@ def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:
     return weights
 
 
+def as_column_weights(column_weights: Any, width: int) -> np.ndarray:
+    try:
+        weights = np.array(column_weights, np.float64)
+    except (TypeError, ValueError):
+        weights = np.empty(0)
+    if weights.shape != (width,) or not ((weights >= 0) & (weights < 1e100)).all():
+        raise InputError(
+            "column_weights must be numbers, at least 0: one for each column, or for a table a "
+            f"dict by column name; got {column_weights!r}"
+        )
+    return weights
+
+
 def as_centers(centers: Any, what: str, width: int | None = None) -> np.ndarray:
     """Centres that the user gave, as a new float64 array."""
     try:

@@ -1,8 +1,9 @@
 """The `KMeans` estimator."""
 
 import warnings
+from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import (
@@ -19,6 +20,7 @@ from seedbed.core.randomness import Seed, generator
 from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Engine
+from seedbed.estimators.explaining import Explained, remember
 from seedbed.estimators.inputs import (
     as_centers,
     as_rows,
@@ -27,7 +29,9 @@ from seedbed.estimators.inputs import (
     one_of,
     whole_number,
 )
-from seedbed.estimators.space import Space
+from seedbed.estimators.kmeans_state import restore, state_of
+from seedbed.estimators.model_file import Saveable
+from seedbed.estimators.space import Prepared, Space, is_tabular
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.kmeans.choose_k import estimate_k
 from seedbed.kmeans.finish import finish
@@ -35,13 +39,31 @@ from seedbed.kmeans.fit import Plan, best_run
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import EFFORTS, Effort
+from seedbed.kmeans.rules import Means, Modes
 from seedbed.kmeans.silhouette import silhouette
 from seedbed.kmeans.size_limits import are_alike, as_limits
 from seedbed.kmeans.split_rule import grow_by_splitting
 from seedbed.kmeans.stream import Past, absorb
 
+if TYPE_CHECKING:
+    from seedbed.estimators.table_space import TableSpace
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+
+def _relaxed(problem: Problem) -> Problem:
+    """With shares of levels for centres. A commonest level cannot be moved a little at a time."""
+    return (
+        replace(problem, rule=Means(), _totss=None) if isinstance(problem.rule, Modes) else problem
+    )
+
+
+class KMeans(
+    Explained,
+    Saveable,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ClusterMixin,
+    BaseEstimator,
+):
     """K-means clustering. Every label is the nearest centre as float64 differences find it.
 
     Parameters
@@ -66,6 +88,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Cosine scales rows and centres to length 1. A zero row has no weight, and gets label 0.
     standardize : bool or "auto"
         Divide each column by its sample standard deviation. "auto" is off for all-numeric input.
+    column_weights : dict, list or None
+        A column of weight w counts as w copies. In a table, 0 leaves a column out, and any other
+        weight keeps one that looks like an identifier.
     estimate_k : bool or "split"
         True chooses k from 1 to `n_clusters`; "split" does so by H2O's rule.
     min_size, max_size : int, list of int or None
@@ -83,13 +108,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     Attributes
     ----------
-    cluster_centers_ : float64 array, in the input's units
+    cluster_centers_ : in the input's units; a pandas table unless every column is a number in use
     labels_, inertia_, n_iter_, n_clusters_
     stop_reason_ : "converged", "tol", "max_iter", "callback" or "partial_fit"
     history_ : list of `Step`
     metrics_ : `Metrics`
     k_scores_ : list of `KScore`, after a fit with `estimate_k`
     """
+
+    _space: "Space | TableSpace"
+    cluster_centers_: Any
 
     def __init__(
         self,
@@ -103,6 +131,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tol: float = 1e-4,
         metric: str = "euclidean",
         standardize: bool | str = "auto",
+        column_weights: Any = None,
         estimate_k: bool | str = False,
         min_size: Any = None,
         max_size: Any = None,
@@ -122,6 +151,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.tol = tol
         self.metric = metric
         self.standardize = standardize
+        self.column_weights = column_weights
         self.estimate_k = estimate_k
         self.min_size = min_size
         self.max_size = max_size
@@ -135,30 +165,46 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     @classmethod
     def from_centers(cls, centers: Any, *, metric: str = "euclidean") -> Self:
         """A model with these centres, in this order, ready to predict without a fit."""
-        points = as_centers(centers, "centres")
-        model = cls(len(points), init=points.copy(), metric=metric)
-        model._rows(centers, reset=True)
-        model._space = Space(model._is_cosine())
-        model.cluster_centers_ = model._space.admit(points, "centres")
+        if is_tabular(centers):
+            model = cls(len(centers), init=centers, metric=metric, standardize=False)
+            space = model._learn_table(centers, None, are_centers=True).space
+            points = space.admit(centers, "centres", space.width)
+            model._space, model.cluster_centers_ = space.with_centers(points)
+        else:
+            points = as_centers(centers, "centres")
+            model = cls(len(points), init=points.copy(), metric=metric)
+            model._rows(centers, reset=True)
+            model._space = Space(model._is_cosine())
+            model.cluster_centers_ = model._space.admit(points, "centres", points.shape[1])
         model.n_clusters_, model._past = len(points), Past(np.zeros(len(points)), points.copy())
         return model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. A row of weight w counts as w copies; `y` is ignored."""
-        rows = self._rows(X, reset=True)
-        weights, threads = as_weights(sample_weight, rows.shape[0]), Threads(self.n_jobs)
         one_of("device", self.device, ("auto", "cpu"))
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
-        space = Space.learn(
-            rows, weights, threads, self._is_cosine(), standardize not in ("auto", False)
-        )
+        threads = Threads(self.n_jobs)
+        if is_tabular(X):
+            X = self._learn_table(X, sample_weight)
+            rows, space = X.rows, X.space
+            weights = as_weights(sample_weight, rows.shape[0])
+        else:
+            rows = self._rows(X, reset=True)
+            weights = as_weights(sample_weight, rows.shape[0])
+            scaled = standardize not in ("auto", False)
+            space = Space.learn(
+                rows, weights, threads, self._is_cosine(), scaled, self.column_weights
+            )
         problem, held = self._problem(space.open(rows, weights, threads), space)
         self.__dict__.pop("k_scores_", None)
         if one_of("estimate_k", self.estimate_k, (False, True, "split")):
             run = self._fit_any_k(problem, space)
         else:
             run = self._fit_given_k(problem, space, rows, held)
-        self._keep(run, space, Past.of(run))
+        past = Past.of(run)
+        if len(held):  # summaries describe a cluster by its rows, not by where it was held
+            run.sums.move_to_means(past.means, np.ones(len(past.means), bool))
+        self._keep(run, space, past, X, weights)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -170,7 +216,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if self.min_size is not None or self.max_size is not None:
             raise InputError("min_size and max_size need all the rows at once; use fit")
         if not self.__sklearn_is_fitted__():
+            if is_tabular(X):  # a column that is constant so far may vary later
+                X = self._learn_table(X, sample_weight, keep_constant=True)
             return self.fit(X, sample_weight=sample_weight)
+        if not isinstance(self._space, Space):
+            X = self._space.prepare(X, Threads(self.n_jobs))
         engine, centers = self._open(X, sample_weight)
         problem, _ = self._problem(engine, self._space)
         k = len(centers) if self.estimate_k else max(len(centers), self.n_clusters)
@@ -179,7 +229,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         run.assign()
         run.n_iter, run.stop_reason = getattr(self, "n_iter_", 0) + 1, "partial_fit"
         run.history = [Step("partial_fit", run.n_iter, run.sums.inertia, engine.height)]
-        self._keep(run, self._space, past)
+        self._keep(run, self._space, past, X, as_weights(sample_weight, engine.height))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -215,7 +265,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         engine, centers = self._open(X)
         return silhouette(engine, self._labels_for(engine, centers, labels), len(centers))
 
-    def _fit_given_k(self, problem: Problem, space: Space, rows: Any, held: np.ndarray) -> Run:
+    def _fit_given_k(
+        self, problem: Problem, space: "Space | TableSpace", rows: Any, held: np.ndarray
+    ) -> Run:
         engine, k = problem.engine, whole_number("n_clusters", self.n_clusters)
         if len(held) > k:
             raise InputError(f"there are {len(held)} fixed centres, but n_clusters={k}")
@@ -226,15 +278,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         )
         effort = self._effort(by_default=isinstance(self.init, str) and self.init == "auto")
         plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
+        random = generator(self.random_state)
+        if effort and not plan.numbered and problem.rule.is_coarse:
+            rough = best_run(_relaxed(problem), plan._replace(limits=None), random)
+            rough.drop_parked()
+            plan = plan._replace(start=lambda _: rough.centers, n_init=1)
         canonical = not plan.numbered and (limits is None or are_alike(limits))
-        run = finish(
-            best_run(problem, plan, generator(self.random_state)), canonical, space.as_stored
-        )
+        run = finish(best_run(problem, plan, random), canonical, space.as_stored)
         if len(run.centers) < k:
             warn_of_repeats(len(run.centers), k, f"n_clusters_ is {len(run.centers)}")
         return run
 
-    def _fit_any_k(self, problem: Problem, space: Space) -> Run:
+    def _fit_any_k(self, problem: Problem, space: "Space | TableSpace") -> Run:
         for name in ("min_size", "max_size", "fixed_centers"):
             if getattr(self, name) is not None:
                 raise InputError(f"estimate_k cannot be combined with {name}")
@@ -242,7 +297,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if self.estimate_k == "split":
             run, self.k_scores_ = grow_by_splitting(problem, limit)
         else:
-            centers, self.k_scores_ = estimate_k(problem, limit)
+            centers, self.k_scores_ = estimate_k(_relaxed(problem), limit)
             plan = Plan(len(centers), lambda _: centers, effort=self._effort(by_default=False))
             run = best_run(problem, plan, generator(0))
         run = finish(run, self.estimate_k != "split", space.as_stored)
@@ -265,7 +320,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         restarts = whole_number("n_init", self.n_init)
         return 1 if is_user_points(self.init) else restarts
 
-    def _problem(self, engine: Engine, space: Space) -> tuple[Problem, np.ndarray]:
+    def _problem(self, engine: Engine, space: "Space | TableSpace") -> tuple[Problem, np.ndarray]:
         """The problem, and the centres that are held."""
         if not (isinstance(self.tol, float | Real) and self.tol >= 0):
             raise InputError(f"tol must be a number, at least 0; got {self.tol!r}")
@@ -274,19 +329,39 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             listeners.append(self.callback)
         held = np.empty((0, engine.width))
         if self.fixed_centers is not None:
-            given = as_centers(self.fixed_centers, "fixed centres", engine.width)
-            held = space.admit(given, "fixed centres")
+            held = space.admit(self.fixed_centers, "fixed centres", engine.width)
         max_iter, monitor = whole_number("max_iter", self.max_iter), Monitor(*listeners)
         return Problem(engine, space.rule, max_iter, float(self.tol), monitor, len(held)), held
 
-    def _keep(self, run: Run, space: Space, past: Past) -> None:
+    def _keep(
+        self, run: Run, space: "Space | TableSpace", past: Past, X: Any, weights: np.ndarray | None
+    ) -> None:
         self.metrics_ = run.problem.metrics(run.assignment, run.sums)
-        self._space, self._past = space, past
-        self.cluster_centers_ = space.to_original(run.centers)
         self.labels_ = run.assignment.labels()
+        if isinstance(space, Space):
+            self.cluster_centers_ = space.to_original(run.centers)
+        else:
+            space, self.cluster_centers_ = space.with_centers(run.centers)
+            space.count_gaps(X, self.labels_, weights)
+            X = X.table
+        self._space, self._past, self._seen = space, past, remember(X, run.problem.engine)
         self.inertia_ = self.metrics_.tot_withinss
         self.n_clusters_, self.n_iter_ = len(run.centers), run.n_iter
         self.stop_reason_, self.history_ = run.stop_reason, run.history
+
+    def _learn_table(self, X: Any, sample_weight: Any, **choices: bool) -> Prepared:
+        if not isinstance(X, Prepared):
+            from seedbed.estimators.table_space import TableSpace
+
+            weights, threads = as_weights(sample_weight, len(X)), Threads(self.n_jobs)
+            settings = self._is_cosine(), self.standardize, self.column_weights
+            X = TableSpace.learn(X, weights, threads, *settings, **choices)
+        names = X.space.names
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        return X
 
     def _rows(self, X: Any, reset: bool) -> Any:
         rows = as_rows(X)
@@ -304,8 +379,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _open(self, X: Any, sample_weight: Any = None) -> tuple[Engine, np.ndarray]:
         if "cluster_centers_" not in self.__dict__:
             check_is_fitted(self)
-        rows, space = self._rows(X, reset=False), self._space
-        engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), Threads(self.n_jobs))
+        space, threads = self._space, Threads(self.n_jobs)
+        if isinstance(space, Space):
+            rows = self._rows(X, reset=False)
+        else:
+            rows = space.prepare(X, threads).rows
+        engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), threads)
         centers = space.to_working(self.cluster_centers_)
         if centers.shape[1:] != (engine.width,) or not len(centers):
             raise InputError(
@@ -321,6 +400,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
             raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")
         return labels.astype(np.int32)
+
+    _state, _restore = state_of, restore
 
     @property
     def _n_features_out(self) -> int:

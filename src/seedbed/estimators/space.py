@@ -1,6 +1,8 @@
 """The working space: how the user's rows become the rows that are clustered, and back."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +10,27 @@ from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.memory import in_memory
+from seedbed.estimators.inputs import as_centers, as_column_weights
 from seedbed.kmeans.rules import Means, UnitMeans
+from seedbed.tables.kinds import is_table
+
+if TYPE_CHECKING:
+    from seedbed.estimators.table_space import TableSpace
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A table with its matrix. `KMeans` takes one in place of the table, and encodes nothing."""
+
+    space: "TableSpace"
+    table: Any
+    rows: Any
+    gaps: Mapping[int, np.ndarray] = field(default_factory=dict)  #: rows, by place of column
+    unseen: Mapping[Any, int] = field(default_factory=dict)  #: cells, by name of column
+
+
+def is_tabular(X: Any) -> bool:
+    return type(X) is not np.ndarray and (isinstance(X, Prepared) or is_table(X))
 
 
 class Space(NamedTuple):
@@ -25,11 +47,17 @@ class Space(NamedTuple):
         threads: Threads,
         cosine: bool,
         standardize: bool,
+        column_weights: Any = None,
     ) -> "Space":
-        if not standardize:
-            return cls(cosine)
-        deviations = in_memory(rows, weights, threads).deviations()
-        return cls(cosine, 1 / np.where(deviations > 0, deviations, 1.0))
+        factors = None
+        if column_weights is not None:
+            factors = np.sqrt(as_column_weights(column_weights, rows.shape[1]))
+            if not factors.all():
+                raise InputError("an array's column_weights must be positive; drop the column")
+        if standardize:
+            deviations = in_memory(rows, weights, threads).deviations()
+            factors = (1 if factors is None else factors) / np.where(deviations > 0, deviations, 1)
+        return cls(cosine, factors)
 
     @property
     def rule(self) -> Means:
@@ -45,8 +73,9 @@ class Space(NamedTuple):
     def to_original(self, centers: np.ndarray) -> np.ndarray:
         return centers if self.column_factors is None else centers / self.column_factors
 
-    def admit(self, centers: np.ndarray, what: str) -> np.ndarray:
+    def admit(self, points: Any, what: str, width: int, from_rows: bool = False) -> np.ndarray:
         """Centres that the user gave, in the working space."""
+        centers = as_centers(points, what, width)
         if self.cosine and not (nonzero := centers.any(axis=1)).all():
             raise InputError(
                 f"row {nonzero.argmin()} of the {what} is zero, so it has no direction"

@@ -1,7 +1,7 @@
 """From the `init` parameter to starting centres."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +12,6 @@ from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import (
-    as_centers,
     as_rows,
     as_weights,
     enough_rows,
@@ -23,6 +22,10 @@ from seedbed.estimators.space import Space
 from seedbed.kmeans.fit import Start
 from seedbed.kmeans.seeding import SEEDINGS, choose_centers
 from seedbed.kmeans.seeding.request import Request
+from seedbed.tables.kinds import is_table
+
+if TYPE_CHECKING:
+    from seedbed.estimators.table_space import TableSpace
 
 
 def is_user_points(init: Any) -> bool:
@@ -34,7 +37,7 @@ def plan_start(
     n_clusters: int,
     n_local_trials: int | None,
     rows: Any,
-    space: Space,
+    space: "Space | TableSpace",
     engine: Engine,
     monitor: Monitor,
     held: np.ndarray,
@@ -53,13 +56,13 @@ def plan_start(
         points = init
         if callable(init):
             points = init(rows, wanted, random_state=np.random.RandomState(random.integers(2**32)))
-        centers = as_centers(points, "starting centres", engine.width)
+        centers = space.admit(points, "starting centres", engine.width, from_rows=callable(init))
         if len(centers) != wanted:
             raise InputError(
                 f"there are {len(centers)} starting centres, "
                 f"but n_clusters={n_clusters} needs {wanted}"
             )
-        return np.concatenate((held, space.admit(centers, "starting centres")))
+        return np.concatenate((held, centers))
 
     return given
 
@@ -79,16 +82,25 @@ def initial_centers(
     sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Any:
     """Choose starting centres for k-means, without running it.
 
     The parameters are those of `KMeans`. Returns a float64 array of shape (n_clusters, columns),
-    in the order chosen: the start that `KMeans` makes from the same seed.
+    in the order chosen: the start that `KMeans` makes from the same seed. A mixed table
+    gives a table.
     """
-    rows, n_clusters = as_rows(X), whole_number("n_clusters", n_clusters)
+    n_clusters, threads = whole_number("n_clusters", n_clusters), Threads(n_jobs)
+    space: Space | TableSpace
+    if is_table(X):
+        from seedbed.estimators import table_space
+
+        table = table_space.TableSpace.learn(X, as_weights(sample_weight, len(X)), threads)
+        space, rows = table.space, table.rows
+    else:
+        space, rows = Space(), as_rows(X)
     enough_rows(n_clusters, rows.shape[0])
-    space, held = Space(), np.empty((0, rows.shape[1]))
-    engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), Threads(n_jobs))
+    held = np.empty((0, rows.shape[1]))
+    engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), threads)
     start = plan_start(init, n_clusters, n_local_trials, rows, space, engine, Monitor(), held)
     if not (isinstance(init, str) and init in ("k-means++", "furthest", "k-means||")):
         engine.check()
@@ -97,4 +109,4 @@ def initial_centers(
         repeats = int((centers[1:] == centers[0]).all(axis=1).sum())
         if repeats:
             warn_of_repeats(n_clusters - repeats, n_clusters, "the first centre is repeated")
-    return centers
+    return space.to_original(centers)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from seedbed.core.errors import InputError
 from seedbed.engine.passes import Sums
+from seedbed.kernels.tables.levels import keep_strongest
 
 
 class Means:
@@ -11,6 +13,8 @@ class Means:
     #: A squared distance that this rule's own rounding can leave between a row and its centre.
     negligible = 0.0
     is_mean = True
+    #: Whether centres mostly jump, so that local search does better to start from plain means.
+    is_coarse = False
 
     def variables(self, width: int) -> tuple[np.ndarray, int]:
         """The working columns that are numbers, and how many of the user's columns there are."""
@@ -49,3 +53,24 @@ class UnitMeans(_Constrained):
         points = points / np.where(largest > 0, largest, 1.0)
         points[largest[:, 0] == 0, 0] = 1.0  # rows that cancel fit every direction equally well
         return points / np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+
+
+class Modes(_Constrained):
+    """Mixed tables: the mean of each number, and the commonest level of each one-hot block.
+
+    Blocks lie between `bounds`, after the numbers, and a row has `marks[block]` at its level.
+    """
+
+    def __init__(self, bounds: np.ndarray, marks: np.ndarray) -> None:
+        self._bounds, self._marks = bounds, marks
+        self.is_coarse = bool(len(marks) > 2 * bounds[0])
+
+    def variables(self, width: int) -> tuple[np.ndarray, int]:
+        if not self._bounds[0]:
+            raise InputError('estimate_k="split" needs a numeric column; use estimate_k=True')
+        return np.arange(self._bounds[0]), int(self._bounds[0]) + len(self._marks)
+
+    def admit(self, points: np.ndarray) -> np.ndarray:
+        points = np.array(points, np.float64, order="C")
+        keep_strongest(points, self._bounds, self._marks)
+        return points

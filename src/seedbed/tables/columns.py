@@ -7,22 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from seedbed.core.errors import InputError
 from seedbed.core.wording import counted
 from seedbed.tables.cells import Typist, text_or_gap
 from seedbed.tables.frames import as_text, label_of, to_series
 from seedbed.tables.names import folded
+from seedbed.tables.roles import DISTINCT_SHARE, LEAST_ROWS
 
 #: Codes for a cell without a value, and for one whose level the training rows did not have.
 GAP, UNSEEN = -1, -2
 _LARGEST = 1e140
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
-_DISTINCT_SHARE = 0.95
-_KEY_NAME = re.compile(r"(^|[^a-z])(id|uuid|guid|key)$|^id[^a-z]|^unnamed: \d+$")
-_NUMBERING_NAME = re.compile(r"(^|[^a-z])(index|no|nr|number|code|phone)$|#$|^(cust|user)\w*id$")
-_POSTCODE_NAME = re.compile(r"(^|[^a-z])(zip|plz|(zip|post|postal).?code)$")
 
 
 @dataclass(frozen=True)
@@ -163,18 +159,20 @@ def learn_numbers(
 
 
 def learn_levels(
-    name: Any, series: pd.Series, weights: np.ndarray | None, note: str, exact: bool
+    name: Any, series: pd.Series, weights: np.ndarray | None, note: str, wanted: bool, exact: bool
 ) -> tuple[Column, np.ndarray] | str:
-    """The column and its codes, or why it is of no use. `exact` takes it as it is."""
+    """The column and its codes, or why it is of no use. `exact` merges no spellings."""
     kind = kind_of(series)
     places, distinct = pd.factorize(series)
     cells = np.bincount(places + 1, minlength=len(distinct) + 1)
     present = len(series) - int(cells[0])
-    if not exact and kind != "boolean" and 2 * len(distinct) > present > 2:
+    if not wanted and kind != "boolean" and 2 * len(distinct) > present > 2:
         words = np.mean([len(str(value).split()) for value in distinct[:200]])
         if words > 4:
             return "free text"
-        if len(distinct) >= _DISTINCT_SHARE * present and (kind != "category" or present >= 20):
+        if len(distinct) >= DISTINCT_SHARE * present and (
+            kind != "category" or present >= LEAST_ROWS
+        ):
             return "identifier"
     values = [_storable(value) for value in distinct.tolist()]
     spellings = values
@@ -207,23 +205,3 @@ def _storable(level: Any) -> Any:
     if isinstance(level, float) and level.is_integer():
         return int(level)
     return level if isinstance(level, str | int | float) else str(level)
-
-
-def role_of_whole_numbers(name: Any, series: pd.Series, may_count_rows: bool) -> str | None:
-    """Gives "identifier" or "category" for numbers that are only labels."""
-    words = folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
-    keyed, posted = _KEY_NAME.search(words), _POSTCODE_NAME.search(words)
-    numbered = _NUMBERING_NAME.search(words) and len(series) >= 20
-    if not (keyed or posted or numbered or (may_count_rows and len(series) >= 20)):
-        return None
-    values = series.dropna().to_numpy()
-    if not len(values) or not (types.is_integer_dtype(values) or (values == values.round()).all()):
-        return None
-    steps = np.diff(values)
-    if may_count_rows and len(values) >= 20 and (steps == 1).all():
-        return "identifier" if values[0] in (0, 1) or len(values) >= 500 or keyed else None
-    if (keyed or numbered) and (
-        (steps > 0).all() or len(pd.unique(values)) >= _DISTINCT_SHARE * len(values)
-    ):
-        return "identifier"
-    return "category" if posted or (keyed and not words.endswith("key")) else None

@@ -17,10 +17,10 @@ from seedbed.tables.columns import (
     kind_of,
     learn_levels,
     learn_numbers,
-    role_of_whole_numbers,
 )
 from seedbed.tables.frames import as_frame, as_text, like, to_series
 from seedbed.tables.names import find_columns
+from seedbed.tables.roles import has_telling_name, role_of_whole_numbers
 
 
 class Encoded(NamedTuple):
@@ -52,12 +52,14 @@ class Encoding:
         ignore: Collection[Any] = (),
         keep: Collection[Any] = (),
         keep_constant: bool = False,
+        literal: bool = False,
         threads: Threads | None = None,
     ) -> tuple[Self, Encoded]:
         """The encoding of a pandas, polars or Arrow table, and that table encoded.
 
         Columns in `categorical` get levels whatever they hold. Those, and the ones in `keep`,
-        are never taken for identifiers or free text. `weights` are the rows'.
+        are never taken for identifiers or free text. With `literal`, numbers are amounts unless
+        they are named as an identifier and all differ. `weights` are the rows'.
         """
         frame = as_frame(table)
         if not frame.size:
@@ -84,14 +86,17 @@ class Encoding:
                     values, note, _ = typist.read(name, texts[place])
                     cells = to_series(values)
             kind, role = kind_of(cells), "category" if place in forced else None
-            if kind == "number" and not role and place not in kept and len(names) > 1:
-                role = role_of_whole_numbers(name, cells, place == 0 and not keep_constant)
+            may_count_rows, free = place == 0 and not literal, place not in kept and len(names) > 1
+            if kind == "number" and not role and (may_count_rows or has_telling_name(name)):
+                role = role_of_whole_numbers(name, cells.dropna().to_numpy(), may_count_rows)
+                if (literal and role == "category") or (role == "identifier" and not free):
+                    role = None
                 note = "named like a code, so taken as a category" if role else note
             if role == "identifier":
                 return role
             if role or kind in ("text", "category", "boolean"):
-                wanted = place in forced or place in kept or len(names) == 1
-                learnt = learn_levels(name, cells, weights, note, exact=wanted)
+                exact = place in forced
+                learnt = learn_levels(name, cells, weights, note, exact or not free, exact)
                 if isinstance(learnt, str):
                     return learnt
                 column, codes = learnt
@@ -174,13 +179,17 @@ class Encoding:
             frame.isetitem(place, cells.array)
         return like(frame, table)
 
+    def gap_rows(self, encoded: Encoded) -> dict[int, np.ndarray]:
+        """The rows without a value, for each place in `columns` that has any."""
+        found = (
+            np.flatnonzero(values == GAP if column.has_levels else np.isnan(values))
+            for column, values in self.by_column(encoded)
+        )
+        return {place: rows for place, rows in enumerate(found) if len(rows)}
+
     def gaps(self, encoded: Encoded) -> dict[Any, int]:
         """How many cells have no value, for each column that has any."""
-        counts = {
-            column.name: np.count_nonzero(values == GAP if column.has_levels else np.isnan(values))
-            for column, values in self.by_column(encoded)
-        }
-        return {name: int(count) for name, count in counts.items() if count}
+        return {self.names[place]: len(rows) for place, rows in self.gap_rows(encoded).items()}
 
     def unseen(self, encoded: Encoded) -> dict[Any, int]:
         """How many cells have a level that the training rows lacked, for each column with any."""

@@ -56,7 +56,8 @@ class OneHot:
         `unseen_column` adds a last column that makes up the other half.
         """
         height, count = len(encoded.codes), len(self.encoding.columns)
-        width, entries = self.width + unseen_column, count + unseen_column
+        any_unseen = unseen_column and bool(encoded.codes.min(initial=0) == UNSEEN)
+        width, entries = self.width + unseen_column, count + any_unseen
         if sparse is None:
             sparse = self.width > _MOST_EXPANSION * count
         values = np.empty((height, entries if sparse else width))
@@ -69,7 +70,7 @@ class OneHot:
             64,
             4 * values.size,
         )
-        if unseen_column:
+        if any_unseen:
             values[:, -1] = np.sqrt(((encoded.codes == UNSEEN) * self.marks**2).sum(axis=1))
             columns[:, -1] = self.width
         if not sparse:

@@ -19,7 +19,7 @@ from python_calamine import CalamineError
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
-from seedbed.core.wording import counted
+from seedbed.core.wording import counted, listed
 from seedbed.tables.cells import Typed, Typist, text_or_gap
 from seedbed.tables.formats import READERS, UNPACKERS, Cells, Dialect, read_text
 from seedbed.tables.frames import is_text, to_series
@@ -127,6 +127,8 @@ def read_source(
         notes.append("numbered the repeated column names")
     names = unique
     forced, ignored = (set(find_columns(each, names, str(path))) for each in (categorical, ignore))
+    if ignored:
+        notes.append(f"ignored {listed(names[place] for place in sorted(ignored))}")
     untyped = range(len(names)) if text is True else set(places_of(text or (), names))
     wanted = range(len(names)) if only is None else set(places_of(only, names))
     if only is not None and None in wanted:

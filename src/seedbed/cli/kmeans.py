@@ -1,0 +1,242 @@
+"""`seedbed kmeans`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from seedbed.cli import options
+from seedbed.cli.console import notice, print_json, working
+from seedbed.cli.rows import Rows, check_paths, is_array_file
+from seedbed.core.errors import InputError
+
+EXAMPLES = """
+seedbed kmeans customers.csv -k auto --labels out.csv --model m.npz --report r.html
+seedbed kmeans customers.xlsx -k 5 --ignore notes --weight spend=2 --validation 0.2
+seedbed kmeans embeddings.npy -k 256 --metric cosine --labels clusters.npy --json
+"""
+Labels = Annotated[
+    Path | None,
+    Option(
+        metavar="OUT",
+        help="Write the input's rows with cluster and distance (.csv, .tsv, .parquet or .xlsx), "
+        "or the clusters alone (.npy).",
+    ),
+]
+
+
+def _count(text: str) -> Any:
+    return Option(metavar="N", min=1, help=text)
+
+
+@options.with_reading
+def kmeans(
+    file: options.File,
+    k: Annotated[
+        str | None,
+        Option("-k", metavar="N|auto", help="The number of clusters. Default: auto."),
+    ] = None,
+    max_k: Annotated[int, _count("The most clusters that -k auto considers.")] = 20,
+    labels: Labels = None,
+    model: options.Model = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    validation: Annotated[
+        str | None,
+        Option(metavar="FILE|SHARE", help="Also score another file, or a share held out."),
+    ] = None,
+    weight: Annotated[
+        list[str] | None,
+        Option(metavar="COL=W", help="Count a column W times. Can be repeated."),
+    ] = None,
+    standardize: Annotated[
+        bool | None,
+        Option("--standardize/--no-standardize", help="Default: tables are, and .npy is not."),
+    ] = None,
+    metric: Annotated[str, Option(metavar="NAME", help="euclidean or cosine.")] = "euclidean",
+    init: Annotated[
+        str,
+        Option(metavar="NAME", help="random, furthest, k-means++, k-means||, bisecting or canopy."),
+    ] = "auto",
+    user_points: Annotated[
+        Path | None, Option(metavar="FILE", help="Starting centres. They set k and replace --init.")
+    ] = None,
+    fixed_centers: Annotated[
+        Path | None, Option(metavar="FILE", help="Centres that never move.")
+    ] = None,
+    restarts: Annotated[int | None, _count("Starts to try, keeping the best.")] = None,
+    refine: Annotated[str, Option(metavar="NAME", help="off, quick or thorough.")] = "auto",
+    min_size: Annotated[int | None, _count("The fewest rows in a cluster.")] = None,
+    max_size: Annotated[int | None, _count("The most rows in a cluster.")] = None,
+    max_iter: Annotated[int, _count("The most iterations.")] = 300,
+    tol: Annotated[
+        float, Option(metavar="X", min=0, help="When to stop; 0 is when no row moves.")
+    ] = 1e-4,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Cluster the rows of a file with k-means, and say what sets each cluster apart."""
+    held_out = _share(validation)
+    other = Path(validation) if validation and held_out is None else None
+    check_paths([file, user_points, fixed_centers, other], labels, model, report)
+    if k not in (None, "auto") and not (k.isdecimal() and int(k)):
+        raise InputError(f"-k must be auto or a whole number, at least 1; got {k!r}")
+    choose_k = k == "auto" or (k is None and user_points is None)
+    if choose_k:
+        given: dict[str, Any] = {"--user-points": user_points, "--fixed-centers": fixed_centers}
+        given |= {"--min-size": min_size, "--max-size": max_size, "--restarts": restarts}
+        for flag in filter(given.get, given):
+            raise InputError(f"{flag} needs a number of clusters; give one with -k N")
+        if init != "auto":
+            notice("-k auto makes its own starts, so --init has no effect")
+    rows = Rows.read(file, reading)
+
+    from seedbed import KMeans
+
+    fixed, starts = (_points(path, rows, reading) for path in (fixed_centers, user_points))
+    count = max_k if choose_k else int(k or 0)
+    if starts is not None:
+        count = len(starts) + (0 if fixed is None else len(fixed))
+        if k and int(k) != count:
+            notice(f"--user-points sets k to {count}, in place of -k {k}")
+    fitted = KMeans(
+        count,
+        init=init.lower() if starts is None else starts,
+        n_init=restarts or "auto",
+        refine=refine.lower(),
+        max_iter=max_iter,
+        tol=tol,
+        metric=metric.lower(),
+        standardize=not is_array_file(file) if standardize is None else standardize,
+        column_weights=_column_weights(weight or [], rows, reading),
+        estimate_k=choose_k,
+        min_size=min_size,
+        max_size=max_size,
+        fixed_centers=fixed,
+        n_jobs=threads,
+        random_state=seed,
+    )
+    parts = _fit(fitted, rows, held_out)
+    scored = parts[1][1] if held_out else other and Rows.read_for(fitted, other, reading).X
+    metrics = None if scored is None else fitted.evaluate(scored)
+    if labels:
+        rows.write_labels(labels, *_label_all(fitted, parts, len(rows.X)))
+    if model:
+        fitted.save(model)
+    if report:
+        with working(f"writing {report}"):
+            title = None if str(file) == "-" else f"Clusters in {file.name}"
+            fitted.report(report, parts[0][1], validation=metrics, title=title)
+    if as_json:
+        print_json(_result(fitted, metrics))
+    else:
+        print(fitted.summary(metrics))
+
+
+def _share(validation: str | None) -> float | None:
+    try:
+        share = float(validation or "")
+    except ValueError:
+        return None
+    if not 0 < share < 1:
+        raise InputError(
+            f"--validation must be a file or a share between 0 and 1; got {validation}"
+        )
+    return share
+
+
+def _points(path: Path | None, rows: Rows, reading: options.Reading) -> Any:
+    """A file of centres. It is small and often typed by hand, so its layout is its own."""
+    if path is None:
+        return None
+    own = options.Reading(decimal=reading.decimal, dates=reading.dates)
+    if rows.source is None:
+        return Rows.read(path, own).X
+    labelled = [name for name, dtype in rows.X.dtypes.items() if dtype.kind == "O"]
+    points = Rows.read(path, own, text=labelled).X
+    if list(getattr(points, "columns", ())) == rows.source.cells.column_names:
+        return points[rows.X.columns]
+    return points
+
+
+def _column_weights(pairs: list[str], rows: Rows, reading: options.Reading) -> Any:
+    from seedbed.tables.names import find_columns
+
+    # A weight keeps a column that would otherwise be taken for an identifier.
+    weights = {
+        name: 1.0 for name in reading.categorical or () if name not in (reading.ignore or ())
+    }
+    for pair in pairs:
+        name, _, number = pair.rpartition("=")
+        try:
+            weights[name] = float(number)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--weight must be a column, = and a number, not {pair!r}")
+    if rows.source or not weights:
+        return weights or None
+    names = [f"C{place + 1}" for place in range(rows.X.shape[1])]
+    by_place = dict(
+        zip(find_columns(weights, names, str(rows.path)), weights.values(), strict=True)
+    )
+    return [by_place.get(place, 1.0) for place in range(len(names))]
+
+
+def _fit(model: Any, rows: Rows, held_out: float | None) -> list[tuple[Any, Any]]:
+    """Fit, and give the places and prepared rows of the training part and any held-out part."""
+    import numpy as np
+
+    from seedbed import split
+
+    X = rows.X
+    parts: list[tuple[Any, Any]] = [(slice(None), X)]
+    if held_out:
+        places = split(np.arange(len(X)), [1 - held_out], model.random_state)
+        parts = [(each, X.take(each, axis=0)) for each in places]
+    with working("preparing") as model.callback:
+        if rows.source:
+            parts[0][1].attrs["notes"] = rows.source.notes
+            parts[0] = parts[0][0], model._learn_table(parts[0][1], None)
+        model.fit(parts[0][1])
+    if rows.source and held_out:
+        parts[1] = parts[1][0], model._space.prepare(parts[1][1])
+    return parts
+
+
+def _label_all(model: Any, parts: list[tuple[Any, Any]], height: int) -> tuple[Any, Any]:
+    import numpy as np
+
+    labels, distances = np.empty(height, np.int32), np.empty(height)
+    for part, (places, X) in enumerate(parts):
+        labels[places] = model.predict(X) if part else model.labels_
+        distances[places] = model.distances(X, labels[places])
+    return labels, distances
+
+
+def _result(model: Any, validation: Any) -> dict[str, Any]:
+    summary, centers = model.summary(), model.cluster_centers_
+    columns = summary.columns
+    used = columns[columns["used"]]
+    result = {
+        "n_rows": len(model.labels_),
+        "columns": used.index,
+        "k": model.n_clusters_,
+        **dataclasses.asdict(model.metrics_),
+        "centers": centers.to_numpy(object) if hasattr(centers, "columns") else centers,
+        "names": summary.clusters["name"],
+        "kinds": used["kind"],
+        "filled": used["filled"][used["filled"] > 0].to_dict(),
+        "left_out": columns["kind"][~columns["used"]].to_dict(),
+        "notes": getattr(model._space, "notes", []),
+        "n_iter": model.n_iter_,
+        "stop_reason": model.stop_reason_,
+    }
+    if hasattr(model, "k_scores_"):
+        result["k_scores"] = [score._asdict() for score in model.k_scores_]
+    if validation is not None:
+        result["validation"] = {"n_rows": validation.size.sum(), **dataclasses.asdict(validation)}
+    return result
