@@ -200,7 +200,9 @@ def _visit(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
     found = as_floats(on_stack(5 * 4 * TILE))
     slots = as_ints(offset(found, 4 * TILE))
     for row in range(0, block.height, TILE):
-        store(block.best, row, float_tile(np.inf))
+        # A row's own centre will score under this, so nothing above it needs to be filed.
+        slack = float_tile(np.inf if screen.form == FLOATS else TINY)
+        store(block.best, row, square_limit(screen, load_tile(block.upper, row), slack))
         store(block.second, row, float_tile(0.0))
         store(block.winner, row, int_tile(0))
     for group in range(block.groups):
@@ -215,16 +217,19 @@ def _visit(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
             store(found, 2 * TILE, lower_bound(screen, second + base, slack))
             store(found, 3 * TILE, length)
             store(slots, 0, slot)
-            for lane in range(min(TILE, count - place)):
-                row = block.ids[place + lane]
-                block.lower[_lower_at(block, row, group)] = found[TILE + lane]
-                if found[lane] < block.best[row]:
-                    block.best[row], block.winner[row] = found[lane], slots[lane]
-                    block.second[row] = found[2 * TILE + lane]
-                    if screen.form != FLOATS:
-                        at = row + (row & -TILE)
-                        block.extras[at] = found[3 * TILE + lane]
-                        block.extras[at + TILE] = block.panel[(screen.words + 1) * TILE + lane]
+            ids = offset(block.ids, place)
+            better = bits(first + base < gather(block.best, ids)) & valid_lanes(count - place)
+            for lane in range(TILE):  # a tile is filled up with copies of its last row
+                block.lower[_lower_at(block, ids[lane], group)] = found[TILE + lane]
+            while better:
+                lane = lowest_bit(better)
+                better, row = better & (better - 1), ids[lane]
+                block.best[row], block.winner[row] = found[lane], slots[lane]
+                block.second[row] = found[2 * TILE + lane]
+                if screen.form != FLOATS:
+                    at = row + (row & -TILE)
+                    block.extras[at] = found[3 * TILE + lane]
+                    block.extras[at + TILE] = block.panel[(screen.words + 1) * TILE + lane]
 
 
 @helper

@@ -12,6 +12,7 @@ from seedbed.kernels.vectors import (
     bits,
     count_bits,
     least,
+    load_first,
     load_octet,
     lowest_bit,
     multiply_add,
@@ -26,20 +27,31 @@ from seedbed.kernels.vectors import (
 
 _ROUNDING = 2.0**-50
 _LOOK_AHEAD = 8
+_COLUMNS_AT_ONCE = 512
 #: Seeding ignores a row that would come closer by less than this share: unit rows that share no
 #: column are all the same distance apart, to within rounding.
 _NEGLIGIBLE = 2.0**-40
 
 
 @kernel
-def fill_table(points: Points, chosen: np.ndarray, table: np.ndarray, begin: int, end: int) -> None:
-    """Copy some columns of the chosen points into `table[column, point]`."""
-    for corner in range(begin, end, 32):
+def fill_table(
+    points: Points, chosen: np.ndarray, table: np.ndarray, filled: np.ndarray, begin: int, end: int
+) -> None:
+    """Copy some columns of the chosen points into `table[column, point]`.
+
+    Centres are mostly zeros, so `filled[point, octet]` has a bit for each cell that is not.
+    """
+    for corner in range(begin, end, _COLUMNS_AT_ONCE):
         for point in chosen:
             usable, coordinates = points.lengths[point, 0] < np.inf, points.coordinates[point]
-            prefetch(coordinates, corner + 64)
-            for column in range(corner, min(corner + 32, end)):
-                table[column, point] = coordinates[column] if usable else 0.0
+            for first in range(corner, min(corner + _COLUMNS_AT_ONCE, end), OCTET):
+                zeros = bits(load_first(coordinates, first, end - first) == 0.0) if usable else 0xFF
+                changed = filled[point, first // OCTET] | (0xFF & ~zeros)
+                filled[point, first // OCTET] = ~zeros
+                while changed:
+                    column = first + lowest_bit(changed)
+                    changed &= changed - 1
+                    table[column, point] = coordinates[column] if usable else 0.0
 
 
 @inlined

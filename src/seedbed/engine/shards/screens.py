@@ -118,6 +118,8 @@ class Screens:
             origin[:width] = self._median if form == FLOATS else self._rounding_origin()
         words = -(-width // form)
         stride = words + EXTRAS * (form != FLOATS)
+        if form != FLOATS and stride > 60:
+            stride = -(-stride // 16) * 16  # whole cache lines, when that wastes little
         screen = Screen(form, words, stride, records, address_of(origin), self._scale)
         return Form(screen, origin, None)
 

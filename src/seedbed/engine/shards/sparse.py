@@ -16,22 +16,24 @@ from seedbed.kernels.rows import Points, SparseRows
 from seedbed.kernels.vectors import OCTET
 
 
-def _empty_table(points: Points) -> np.ndarray:
-    """`table[column, point]`, aligned to cache lines. Its last line is the squared lengths."""
-    count, width = points.coordinates.shape
-    lanes = -(-count // OCTET) * OCTET
-    room = np.empty((width + 1) * lanes + OCTET)
-    table = room[-room.ctypes.data % 64 // 8 :][: (width + 1) * lanes].reshape(-1, lanes)
-    table[:, count:], table[width] = 0.0, np.inf
-    return table
+class _Table:
+    """Points by column, in `cells[column, point]`. The last line is their squared lengths."""
 
+    def __init__(self, points: Points, threads: Threads) -> None:
+        count, width = points.coordinates.shape
+        self._threads, self.lanes = threads, -(-count // OCTET) * OCTET
+        room = np.zeros((width + 1) * self.lanes + OCTET)
+        aligned = room[-room.ctypes.data % 64 // 8 :]
+        self.cells = aligned[: (width + 1) * self.lanes].reshape(-1, self.lanes)
+        self.cells[width] = np.inf
+        self._filled = np.zeros((count, -(-width // OCTET)), np.uint8)
+        self.fill(points, np.arange(count))
 
-def _fill_table(table: np.ndarray, points: Points, chosen: np.ndarray, threads: Threads) -> None:
-    width = len(table) - 1
-    threads.over_rows(
-        partial(sparse.fill_table, points, chosen, table), width, 32, 2 * width * len(chosen)
-    )
-    table[width, chosen] = np.nan_to_num(points.lengths[chosen, 0], nan=np.inf, posinf=np.inf)
+    def fill(self, points: Points, chosen: np.ndarray) -> None:
+        width, lengths = len(self.cells) - 1, points.lengths[chosen, 0]
+        task = partial(sparse.fill_table, points, chosen, self.cells, self._filled)
+        self._threads.over_rows(task, width, 8 * OCTET, width * len(chosen))
+        self.cells[width, chosen] = np.where(lengths < np.inf, lengths, np.inf)
 
 
 class SparseShard(RowStore):
@@ -84,8 +86,7 @@ class SparseShard(RowStore):
         return _TableSearch(self)
 
     def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
-        count, table = len(points.coordinates), _empty_table(points)
-        _fill_table(table, points, np.arange(count), self.threads)
+        count, table = len(points.coordinates), _Table(points, self.threads).cells
 
         def run(begin: int, end: int) -> None:
             shape = count, lists.block_height + OCTET
@@ -109,18 +110,17 @@ class _TableSearch:
 
     def __init__(self, store: SparseShard) -> None:
         self._store = store
-        self._table: np.ndarray | None = None
+        self._table: _Table | None = None
         self._reach = np.zeros((2, store.height))
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
         store, stale = self._store, np.flatnonzero(shift)
         if self._table is None:
-            self._table, stale = _empty_table(points), np.arange(len(shift))
-        _fill_table(self._table, points, stale, store.threads)
-        arguments, lanes = (
-            (store.rows, points, self._table, shift, labels, self._reach),
-            self._table.shape[1],
-        )
+            self._table = _Table(points, store.threads)
+        else:
+            self._table.fill(points, stale)
+        lanes = self._table.lanes
+        arguments = store.rows, points, self._table.cells, shift, labels, self._reach
         cycles = store.pass_cycles(len(shift))
         screened = store.threads.over_rows(
             lambda begin, end: sparse.find_nearest_sparse(*arguments, np.empty(lanes), begin, end),
