@@ -13,11 +13,14 @@ from seedbed.core.errors import InputError
 
 T = TypeVar("T")
 
-#: Work is estimated in processor cycles. Less than this is over before a helper has woken.
-WORTH_SHARING = 300_000
+#: Work is estimated in processor cycles. A thread is not worth less than this.
+WORTH_SHARING = 60_000
+MOST_THREADS = 256
+#: Python tasks must be this many times larger, since their helpers have to be woken.
+_WAKING = 5
 _CYCLES_PER_PIECE = 1_000_000
-#: No piece runs much longer than this, so that Ctrl-C is noticed.
-_LONGEST_PIECE = 200_000_000
+#: No call into a kernel runs much longer than this, so that Ctrl-C is noticed.
+LONGEST_CALL = 200_000_000
 
 
 class _Helpers:
@@ -31,9 +34,9 @@ class _Helpers:
         self.threads: list[threading.Thread] = []
         self.busy = threading.local()
 
-    def offer(self, job: Callable[[], None], count: int) -> list[Any]:
+    def offer(self, job: Callable[[], None], count: int, least_threads: int = 0) -> list[Any]:
         """Offer a job to `count` helpers. Taking a returned lock waits for one or withdraws it."""
-        while len(self.threads) < count:
+        while len(self.threads) < max(count, least_threads):
             self.threads.append(thread := threading.Thread(target=self._serve, daemon=True))
             thread.start()
         claims = [threading.Lock() for _ in range(count)]
@@ -51,9 +54,9 @@ class _Helpers:
             del job  # an idle helper must not keep the data alive
 
 
-_helpers = _Helpers()
+helpers = _Helpers()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.reset)
+    os.register_at_fork(after_in_child=helpers.reset)
 
 
 @functools.cache
@@ -73,11 +76,11 @@ class Threads:
             raise InputError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}")
         if n_jobs is None or n_jobs < 0:
             n_jobs = max(1, available_cores() + 1 + (n_jobs or -1))
-        self.count = n_jobs
+        self.count = min(n_jobs, MOST_THREADS)
 
     def usable(self, cycles: float) -> int:
         """How many threads a job of this size gets. Work that is already shared gets one."""
-        if cycles < WORTH_SHARING or getattr(_helpers.busy, "now", False):
+        if cycles < WORTH_SHARING or getattr(helpers.busy, "now", False):
             return 1
         return int(min(self.count, 1 + cycles / WORTH_SHARING))
 
@@ -85,10 +88,10 @@ class Threads:
         self, task: Callable[[int, int], T], height: int, grain: int, cycles: float
     ) -> list[T]:
         """Call `task(begin, end)` on runs of rows that start at multiples of `grain`."""
-        threads = self.usable(cycles)
-        if threads == 1 and cycles < _LONGEST_PIECE:
+        threads = self.usable(cycles / _WAKING)
+        if threads == 1 and cycles < LONGEST_CALL:
             return [task(0, height)]
-        rounds = max(min(4, cycles // (threads * _CYCLES_PER_PIECE)), cycles // _LONGEST_PIECE, 1)
+        rounds = max(min(4, cycles // (threads * _CYCLES_PER_PIECE)), cycles // LONGEST_CALL, 1)
         size = -(-height // (grain * threads * int(rounds))) * grain
         runs = [(begin, min(begin + size, height)) for begin in range(0, height, size)]
         return self.map(task, runs, threads)
@@ -114,12 +117,12 @@ class Threads:
             except BaseException as failure:
                 failures.append(failure)
 
-        claims = _helpers.offer(drain, min(threads, len(calls)) - 1)
-        _helpers.busy.now = True
+        claims = helpers.offer(drain, min(threads, len(calls)) - 1)
+        helpers.busy.now = True
         try:
             drain()
         finally:
-            _helpers.busy.now = False
+            helpers.busy.now = False
             waiting.clear()
             for claim in claims:
                 claim.acquire()

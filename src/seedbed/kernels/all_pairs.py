@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from seedbed.kernels.jit import kernel
 from seedbed.kernels.rows import DenseRows, copy_row
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import (
+    as_doubles,
     bits,
     double_tile,
     load_tile,
@@ -19,19 +20,20 @@ from seedbed.kernels.vectors import (
 TOGETHER = 4 if TILE == 32 else 2
 
 
-@kernel
+@shared
 def tiled_distances(
-    rows: DenseRows, table: np.ndarray, staged: np.ndarray, out: np.ndarray, begin: int, end: int
+    rows: DenseRows, table: np.ndarray, block: int, out: np.ndarray, piece: Piece
 ) -> bool:
     """`table[tile, column, lane]` holds the centres. True if every distance is finite.
 
-    `staged` is room for a block of rows, a multiple of TOGETHER, and starts out finite.
+    The scratch holds `block` rows, a multiple of TOGETHER, in float64.
     """
     width, count, finite = rows.width, out.shape[1], (1 << TILE) - 1
-    for start in range(begin, end, len(staged)):
-        height = min(len(staged), end - start)
-        for row in range(height):
-            copy_row(rows, start + row, offset(staged, row * width))
+    staged = as_doubles(piece.scratch)
+    for start in range(piece.begin, piece.end, block):
+        height = min(block, piece.end - start)
+        for row in range((height + TOGETHER - 1) // TOGETHER * TOGETHER):
+            copy_row(rows, start + min(row, height - 1), offset(staged, row * width))
         for tile in range(len(table)):
             centers = offset(table, tile * width * TILE)
             for row in range(0, height, TOGETHER):

@@ -22,11 +22,11 @@ from seedbed.kernels.screen import (
     square_limit,
     step_scores,
 )
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import STEP, TILE
 from seedbed.kernels.tiles import store_scores
 from seedbed.kernels.vectors import (
     OCTET,
-    aligned,
     append,
     as_floats,
     as_ints,
@@ -122,7 +122,7 @@ def _prepare_tile(
     store(figures, 3 * TILE, slack * (near + slack) * 3.0)
 
 
-@kernel
+@shared
 def survey_dense(
     rows: DenseRows,
     screen: Screen,
@@ -130,11 +130,9 @@ def survey_dense(
     reach: Reach,
     safe: np.ndarray,
     lists: Lists,
-    work: np.ndarray,
-    begin: int,
-    end: int,
+    piece: Piece,
 ) -> None:
-    """Make the lists. `work` holds a block of panels and then, if needed, a block of records."""
+    """Make the lists. The scratch holds a block's panels, and its records if none are stored."""
     masks = as_longs(on_stack(8 * _TILES))
     ids = as_ints(on_stack(4 * _LINE))
     terms = as_floats(on_stack(4 * 4 * MAX_BLOCK))
@@ -144,11 +142,11 @@ def survey_dense(
     kept = as_floats(on_stack(4 * STEP * _LINE))
     hit_rows, hit_squares = as_ints(on_stack(4 * _LINE)), as_floats(on_stack(4 * _LINE))
     counts = offset(reached, STEP * 2 * _TILES)
-    panels, pitch = aligned(work), screen.stride + 4
+    panels, pitch = as_floats(piece.scratch), screen.stride + 4
     staging = offset(panels, pitch * lists.block_height)
     shrink, unscale = 1 - 3 * drift_share(screen), 1 / (screen.scale * screen.scale)
-    for start in range(begin, end, lists.block_height):
-        block, height = start // lists.block_height, min(lists.block_height, end - start)
+    for start in range(piece.begin, piece.end, lists.block_height):
+        block, height = start // lists.block_height, min(lists.block_height, piece.end - start)
         _select(reach, safe, start, height, masks)
         count = list_rows(masks, height, ids)
         records = block_records(rows, screen, start, height if count else 0, staging)
@@ -208,7 +206,7 @@ def _measure_list(
             squares[place] = distance(rows, start + members[place], points, candidate)
 
 
-@kernel
+@shared
 def walk_lists(
     rows: Rows,
     points: Points,
@@ -218,16 +216,15 @@ def walk_lists(
     action: int,
     owner: int,
     gains: np.ndarray,
-    begin: int,
-    end: int,
+    piece: Piece,
 ) -> None:
     """Write what each candidate gains in each block to `gains[candidate's place, block]`.
 
     BOUND gives an upper bound, and MEASURE the gain itself. ADOPT makes a measured candidate
     the centre numbered `owner`.
     """
-    for start in range(begin, end, lists.block_height):
-        block, height = start // lists.block_height, min(lists.block_height, end - start)
+    for start in range(piece.begin, piece.end, lists.block_height):
+        block, height = start // lists.block_height, min(lists.block_height, piece.end - start)
         nearest, owners = offset(reach.squares, start), offset(reach.owners, start)
         for index in range(len(candidates)):
             candidate = candidates[index]

@@ -14,6 +14,7 @@ import numpy as np
 from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.nearest import valid_lanes
 from seedbed.kernels.rows import Points, Rows, distance, weight_of
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import bits, load_tile, lowest_bit, offset
 
@@ -42,9 +43,9 @@ class Edges(NamedTuple):
     all_movers: np.ndarray
 
 
-@kernel
-def assign_at_prices(rows: Rows, points: Points, market: Market, begin: int, end: int) -> bool:
-    for row in range(begin, end):
+@shared
+def assign_at_prices(rows: Rows, points: Points, market: Market, piece: Piece) -> bool:
+    for row in range(piece.begin, piece.end):
         weight, best = weight_of(market.weights, row), np.inf
         for center in range(len(points.coordinates)):
             square = distance(rows, row, points, center)

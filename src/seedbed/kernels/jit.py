@@ -24,10 +24,13 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:10]
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls."""
+def kernel(
+    function: Callable[..., Any], like: Callable[..., Any] | None = None
+) -> Callable[..., Any]:
+    """Compile a function that Python calls. If it is a wrapper, `like` is what it wraps."""
     # numba's cache watches only the function's own file, so the name covers the others.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    folder = Path((like or function).__code__.co_filename).parent
+    function.__qualname__ += f"_{_digest(folder)}"
     compiled = numba.njit(nogil=True, **OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         compiled.enable_caching()

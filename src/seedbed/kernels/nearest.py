@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.jit import helper, inlined
 from seedbed.kernels.rows import DenseRows, Points, distance, expect
 from seedbed.kernels.screen import (
     DOWN,
@@ -32,10 +32,10 @@ from seedbed.kernels.screen import (
     step_scores,
     upper_bound,
 )
+from seedbed.kernels.sharing import Piece, atomic_add, shared
 from seedbed.kernels.target import STEP, TILE
 from seedbed.kernels.tiles import fill_panel, store_scores
 from seedbed.kernels.vectors import (
-    aligned,
     append,
     as_doubles,
     as_floats,
@@ -69,12 +69,11 @@ OWN, LOCAL, RADIUS, GAP = range(4)
 
 
 class Bounds(NamedTuple):
-    """Per-row state, padded to whole tiles. Unless `kept`, the bounds hold only one block."""
+    """Per-row state, padded to whole tiles. For a single pass the bounds are empty."""
 
     labels: np.ndarray
     upper: np.ndarray
     lower: np.ndarray  # [tile, group, lane]
-    kept: int
 
 
 class Drift(NamedTuple):
@@ -321,7 +320,7 @@ def _recheck(
     return taken
 
 
-@kernel
+@shared
 def find_nearest(
     rows: DenseRows,
     points: Points,
@@ -330,31 +329,35 @@ def find_nearest(
     bounds: Bounds,
     drift: Drift,
     block_height: int,
-    work: np.ndarray,
-    begin: int,
-    end: int,
-) -> tuple[int, int]:
-    """Bring a run of rows up to date. `work` holds a panel and then, if needed, a block of records.
+    counts: np.ndarray,
+    piece: Piece,
+) -> bool:
+    """Bring rows up to date. False if one is not a finite distance from any centre.
 
-    Returns the (row, group) pairs screened and the exact distances taken, or -1 for the latter
-    if some row is not a finite distance from any centre.
+    Adds to `counts` the (row, group) pairs screened and the exact distances taken. The scratch
+    holds a block's bounds if none are kept, a panel, and a block's records if none are stored.
     """
     groups = len(drift.of_group)
     masks = as_longs(on_stack(8 * _TILES * (MAX_GROUPS + 1)))
     floats = as_floats(on_stack(4 * 4 * MAX_BLOCK))
     ints = as_ints(on_stack(4 * (2 * MAX_BLOCK + 4 * TILE)))
-    panel = aligned(work)
+    panel = offset(
+        as_floats(piece.scratch), 0 if len(bounds.upper) else block_height * (1 + groups)
+    )
     staging = offset(panel, (screen.stride + 4) * TILE)
     screened = rechecked = 0
-    for start in range(begin, end, block_height):
-        height, state = min(block_height, end - start), start * bounds.kept
+    for start in range(piece.begin, piece.end, block_height):
+        height = min(block_height, piece.end - start)
+        upper, lower = offset(bounds.upper, start), offset(bounds.lower, start * groups)
+        if not len(bounds.upper):
+            upper, lower = as_floats(piece.scratch), offset(as_floats(piece.scratch), block_height)
         block = _Block(
             start,
             height,
             groups,
             offset(bounds.labels, start),
-            offset(bounds.upper, state),
-            offset(bounds.lower, state * groups),
+            upper,
+            lower,
             panel,
             masks,
             offset(masks, _TILES),
@@ -377,6 +380,8 @@ def find_nearest(
         if _settle(block, screen, bank):
             taken = _recheck(block, rows, points, screen, bank, records)
             if taken < 0:
-                return screened, -1
+                return False
             rechecked += taken
-    return screened, rechecked
+    atomic_add(counts, 0, screened)
+    atomic_add(counts, 1, rechecked)
+    return True

@@ -15,6 +15,7 @@ from numba.extending import overload
 
 from seedbed.kernels.ir import F32, F64, I8, I16, I32, I64, broadcast, emitted, read
 from seedbed.kernels.jit import OPTIONS, helper, inlined, kernel
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import CONVERTS_HALVES
 from seedbed.kernels.vectors import (
     OCTET,
@@ -298,23 +299,23 @@ def measure_lengths(points: Points, chosen: np.ndarray) -> None:
         measure_length(points.coordinates[point], points.lengths[point])
 
 
-@kernel
+@shared
 def own_distances(
-    rows: Rows, points: Points, labels: np.ndarray, out: np.ndarray, begin: int, end: int
+    rows: Rows, points: Points, labels: np.ndarray, out: np.ndarray, piece: Piece
 ) -> bool:
     """Each row's squared distance to the point that its label names. True if all are finite."""
     finite = True
-    for row in range(begin, end):
+    for row in range(piece.begin, piece.end):
         out[row] = square = distance(rows, row, points, labels[row])
         finite &= square < np.inf
     return finite
 
 
-@kernel
-def all_distances(rows: Rows, points: Points, out: np.ndarray, begin: int, end: int) -> bool:
+@shared
+def all_distances(rows: Rows, points: Points, out: np.ndarray, piece: Piece) -> bool:
     """The distance from each row to each point. True if all are finite."""
     finite = True
-    for row in range(begin, end):
+    for row in range(piece.begin, piece.end):
         for point in range(out.shape[1]):
             out[row, point] = length = root(distance(rows, row, points, point))
             finite &= length < np.inf

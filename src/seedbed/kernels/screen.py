@@ -14,6 +14,7 @@ import numpy as np
 
 from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.rows import DenseRows, any_octet, full_octet
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import BYTE_LEVELS, STEP, TILE
 from seedbed.kernels.tiles import (
     BIAS,
@@ -144,10 +145,16 @@ def encode_rows(rows: DenseRows, screen: Screen, begin: int, end: int, records: 
         record[screen.words + 2] = square
 
 
-@kernel
-def encode(rows: DenseRows, screen: Screen, begin: int, end: int) -> None:
+@shared
+def encode(rows: DenseRows, screen: Screen, piece: Piece) -> None:
     """Fill in the stored records."""
-    encode_rows(rows, screen, begin, end, offset(as_floats(screen.records), begin * screen.stride))
+    encode_rows(
+        rows,
+        screen,
+        piece.begin,
+        piece.end,
+        offset(as_floats(screen.records), piece.begin * screen.stride),
+    )
 
 
 @inlined

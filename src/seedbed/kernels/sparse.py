@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 
 from seedbed.kernels.cover import Lists, Reach, keep_list
-from seedbed.kernels.jit import inlined, kernel
+from seedbed.kernels.jit import inlined
 from seedbed.kernels.rows import Points, SparseRows, distance
+from seedbed.kernels.sharing import Piece, atomic_add, shared
 from seedbed.kernels.vectors import (
     OCTET,
+    as_doubles,
+    as_ints,
+    as_longs,
     bits,
     count_bits,
     least,
@@ -33,19 +37,23 @@ _COLUMNS_AT_ONCE = 512
 _NEGLIGIBLE = 2.0**-40
 
 
-@kernel
+@shared
 def fill_table(
-    points: Points, chosen: np.ndarray, table: np.ndarray, filled: np.ndarray, begin: int, end: int
+    points: Points, chosen: np.ndarray, table: np.ndarray, filled: np.ndarray, piece: Piece
 ) -> None:
     """Copy some columns of the chosen points into `table[column, point]`.
 
     Centres are mostly zeros, so `filled[point, octet]` has a bit for each cell that is not.
     """
-    for corner in range(begin, end, _COLUMNS_AT_ONCE):
+    for corner in range(piece.begin, piece.end, _COLUMNS_AT_ONCE):
         for point in chosen:
             usable, coordinates = points.lengths[point, 0] < np.inf, points.coordinates[point]
-            for first in range(corner, min(corner + _COLUMNS_AT_ONCE, end), OCTET):
-                zeros = bits(load_first(coordinates, first, end - first) == 0.0) if usable else 0xFF
+            for first in range(corner, min(corner + _COLUMNS_AT_ONCE, piece.end), OCTET):
+                zeros = (
+                    bits(load_first(coordinates, first, piece.end - first) == 0.0)
+                    if usable
+                    else 0xFF
+                )
                 changed = filled[point, first // OCTET] | (0xFF & ~zeros)
                 filled[point, first // OCTET] = ~zeros
                 while changed:
@@ -81,7 +89,7 @@ def _bound_row(rows: SparseRows, row: int, table: np.ndarray, out: Any) -> float
     return best + 8 * share * (square + abs(best)) + 1e-300
 
 
-@kernel
+@shared
 def find_nearest_sparse(
     rows: SparseRows,
     points: Points,
@@ -89,27 +97,26 @@ def find_nearest_sparse(
     shift: np.ndarray,
     labels: np.ndarray,
     reach: np.ndarray,
-    bounds: np.ndarray,
-    begin: int,
-    end: int,
-) -> int:
-    """Label a run of rows. Returns how many had to be screened, or -1 if one is not finite.
+    counts: np.ndarray,
+    piece: Piece,
+) -> bool:
+    """Label rows, and add those that had to be screened to `counts`. False if one is not finite.
 
     `reach` holds for each row a bound above the distance to its centre and one below that to any
-    other. `bounds` is room for one line of the table.
+    other. The scratch holds one line of the table.
     """
-    most, screened = 0.0, 0
+    bounds, most, screened = as_doubles(piece.scratch), 0.0, 0
     for center in range(len(shift)):
         most = max(most, shift[center])
-    for row in range(begin, end):
+    for row in range(piece.begin, piece.end):
         reach[0, row] = (reach[0, row] + shift[labels[row]]) * (1 + _NEGLIGIBLE)
         reach[1, row] = (reach[1, row] - most) * (1 - _NEGLIGIBLE)
         if reach[1, row] > reach[0, row]:
             continue
         screened += 1
-        limit = _bound_row(rows, row, table, offset(bounds, 0))
+        limit = _bound_row(rows, row, table, bounds)
         rest, count, label = octet(np.inf), 0, 0
-        for point in range(0, len(bounds), OCTET):
+        for point in range(0, table.shape[1], OCTET):
             here = load_octet(bounds, point)
             rest = least(rest, where(here > limit, here, np.inf))
             hits = 0xFF & ~bits(here > limit)
@@ -127,42 +134,38 @@ def find_nearest_sparse(
                     if square < first:
                         first, label = square, center
             if not first < np.inf:
-                return -1
+                return False
         labels[row], reach[0, row], reach[1, row] = label, root(first), root(max(second, 0.0))
-    return screened
+    atomic_add(counts, 0, screened)
+    return True
 
 
-@kernel
+@shared
 def survey_sparse(
-    rows: SparseRows,
-    table: np.ndarray,
-    reach: Reach,
-    lists: Lists,
-    bounds: np.ndarray,
-    hit_rows: np.ndarray,
-    hit_squares: np.ndarray,
-    counts: np.ndarray,
-    begin: int,
-    end: int,
+    rows: SparseRows, table: np.ndarray, reach: Reach, lists: Lists, piece: Piece
 ) -> None:
-    """Make the cover's lists. `hit_rows` and `hit_squares` have a block's room for each point."""
-    for start in range(begin, end, lists.block_height):
-        block = start // lists.block_height
-        for candidate in range(len(counts)):
+    """Make the cover's lists. The scratch holds 12 bytes for each point and row of a block."""
+    lanes, room = table.shape[1], lists.block_height + OCTET
+    bounds = as_doubles(piece.scratch)
+    counts, hit_squares = as_longs(offset(bounds, lanes)), offset(bounds, 2 * lanes)
+    hit_rows = as_ints(offset(hit_squares, lanes * room))
+    for start in range(piece.begin, piece.end, lists.block_height):
+        for candidate in range(lanes):
             counts[candidate] = 0
-        for row in range(start, min(start + lists.block_height, end)):
-            _bound_row(rows, row, table, offset(bounds, 0))
+        for row in range(start, min(start + lists.block_height, piece.end)):
+            _bound_row(rows, row, table, bounds)
             limit = reach.squares[row] * (1 - _NEGLIGIBLE)
-            for point in range(0, len(bounds) if limit else 0, OCTET):
+            for point in range(0, lanes if limit else 0, OCTET):
                 hits = bits(load_octet(bounds, point) < limit)
                 while hits:
                     candidate = point + lowest_bit(hits)
-                    hits &= hits - 1
-                    hit_rows[candidate, counts[candidate]] = row - start
-                    hit_squares[candidate, counts[candidate]] = max(bounds[candidate], 0.0)
+                    hits, at = hits & (hits - 1), candidate * room + counts[candidate]
+                    hit_rows[at], hit_squares[at] = row - start, max(bounds[candidate], 0.0)
                     counts[candidate] += 1
-        used = 0
-        for candidate in range(len(counts)):
-            found = offset(hit_rows, candidate * hit_rows.shape[1])
-            squares = offset(hit_squares, candidate * hit_squares.shape[1])
+        block, used = start // lists.block_height, 0
+        for candidate in range(len(lists.spans)):
+            found, squares = (
+                offset(hit_rows, candidate * room),
+                offset(hit_squares, candidate * room),
+            )
             used = keep_list(lists, candidate, block, used, found, squares, counts[candidate], 1.0)

@@ -14,8 +14,10 @@ from seedbed.kernels.rows import (
     accumulate,
     add_exactly,
     expect,
+    measure_length,
     weight_of,
 )
+from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import (
     OCTET,
@@ -34,9 +36,11 @@ from seedbed.kernels.vectors import (
     total,
 )
 
-#: Columns of `Totals.tally`. COUNT leaves out rows without weight; MOVES is for the latest pass.
-COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES = range(5)
+#: Columns of `Totals.tally`. COUNT leaves out rows without weight; MOVES is for the latest pass;
+#: PEAK is the largest that ERROR has been, since digits cancel as it falls from there.
+COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES, PEAK = range(6)
 TALLIES = 8  # a cache line, since threads write to neighbouring clusters
+_CANCELLED = 1e-6
 _BATCH = 1024
 _LOOK_AHEAD = 3
 
@@ -56,7 +60,7 @@ def _book(
     tally[MOVES] += 1
     tally[COUNT] += 1 if weight > 0 else -1
     if tally[COUNT] == 0:
-        tally[WEIGHT] = tally[WEIGHT_LOW] = tally[ERROR] = 0.0
+        tally[WEIGHT] = tally[WEIGHT_LOW] = tally[ERROR] = tally[PEAK] = 0.0
         for column in range(2 * sums.shape[2]):
             highs[column] = 0.0
         return
@@ -66,12 +70,13 @@ def _book(
 
 
 @inlined
-def _part_of(cluster: int, parts: int) -> int:
+def _is_in(piece: Piece, parts: int, cluster: int) -> bool:
     """Deals clusters out evenly, by the golden ratio, which is quicker than a remainder."""
-    return ((cluster * 40503) & 0xFFFF) * parts >> 16
+    part = ((cluster * 40503) & 0xFFFF) * parts >> 16
+    return (piece.begin <= part) & (part < piece.end)
 
 
-@kernel
+@shared
 def book_moves(
     rows: Rows,
     weights: np.ndarray,
@@ -80,7 +85,7 @@ def book_moves(
     labels: np.ndarray,
     booked: np.ndarray,
     parts: int,
-    part: int,
+    piece: Piece,
 ) -> None:
     """Move each row from the cluster it is booked in to that of its label.
 
@@ -96,9 +101,9 @@ def book_moves(
                 moved &= moved - 1
                 if row < rows.height and weight_of(weights, row) > 0:
                     moves[2 * count], moves[2 * count + 1] = row - start, ~booked[row]
-                    count += (booked[row] >= 0) & (_part_of(booked[row], parts) == part)
+                    count += (booked[row] >= 0) & (_is_in(piece, parts, booked[row]))
                     moves[2 * count], moves[2 * count + 1] = row - start, labels[row]
-                    count += _part_of(labels[row], parts) == part
+                    count += _is_in(piece, parts, labels[row])
         for move in range(count):
             if rows.width > 8:
                 expect(rows, start + moves[2 * min(move + _LOOK_AHEAD, count - 1)])
@@ -121,16 +126,13 @@ def count_moves(height: int, weights: np.ndarray, labels: np.ndarray, booked: np
     return moved
 
 
-@kernel
+@shared
 def follow_centers(
-    centers: np.ndarray, seen: np.ndarray, totals: Totals, shift: np.ndarray, begin: int, end: int
-) -> float:
-    """Copy `centers` to `seen`, note how far each moved, and carry each cluster's error along.
-
-    Returns the largest finite error.
-    """
-    width, largest = centers.shape[1], 0.0
-    for cluster in range(begin, end):
+    centers: np.ndarray, seen: Points, totals: Totals, shift: np.ndarray, piece: Piece
+) -> None:
+    """Copy `centers` to `seen`, note how far each moved, and carry each cluster's error along."""
+    width = centers.shape[1]
+    for cluster in range(piece.begin, piece.end):
         tally, start = offset(totals.tally, cluster * TALLIES), cluster * width
         highs = offset(totals.sums, cluster * 2 * totals.sums.shape[2])
         lows = offset(highs, totals.sums.shape[2])
@@ -138,21 +140,24 @@ def follow_centers(
         squares = pulls = octet(0.0)
         same = 0xFF
         for column in range(0, width, OCTET):
-            old = load_first(seen, start + column, width - column)
+            old = load_first(seen.coordinates, start + column, width - column)
             new = load_first(centers, start + column, width - column)
             if same and bits(old == new) == 0xFF:
                 continue
             same, step = 0, new - old
             pull = fused(old, -weight, load_octet(highs, column)) + load_octet(lows, column)
             squares, pulls = squares + step * step, pulls + step * pull
-            store_first(seen, start + column, new, width - column)
+            store_first(seen.coordinates, start + column, new, width - column)
         square = total(squares)
         shift[cluster] = 0.0 if same else root(square) + 1e-160 if square < np.inf else np.inf
         if tally[COUNT]:
+            tally[PEAK] = max(tally[PEAK], tally[ERROR])
             tally[ERROR] += weight * square - 2 * total(pulls)
         tally[MOVES] = 0.0
-        largest = max(largest, tally[ERROR]) if tally[ERROR] < np.inf else largest
-    return largest
+        if tally[PEAK] < tally[ERROR] < np.inf:
+            tally[PEAK] = tally[ERROR]
+        if len(seen.lengths) and not same:
+            measure_length(seen.coordinates[cluster], seen.lengths[cluster])
 
 
 @kernel
@@ -189,3 +194,15 @@ def add_by_label(
         out[0, labels[row]] += 1
         out[1, labels[row]] += weight
         out[2, labels[row]] += weight * values[row] if weight else 0.0
+
+
+@kernel
+def close_books(totals: Totals, labels: np.ndarray, booked: np.ndarray) -> float:
+    """Note that every move is booked, and return the total error, or NaN if too much cancelled."""
+    for row in range(len(labels)):
+        booked[row] = labels[row]
+    inertia = largest = 0.0
+    for cluster in range(len(totals.tally)):
+        tally = totals.tally[cluster]
+        inertia, largest = inertia + tally[ERROR], max(largest, tally[PEAK])
+    return inertia if largest * _CANCELLED <= inertia < np.inf else np.nan

@@ -101,7 +101,7 @@ def offset(b: IRBuilder, data: Value, at: Value) -> Value:
 
 @emitted(lambda data: types.CPointer(data.dtype))
 def aligned(b: IRBuilder, data: Value) -> Value:
-    """The first cache line boundary in `data`, which must have 64 bytes to spare."""
+    """The first cache line boundary in `data`, of 4-byte values with 64 bytes to spare."""
     return b.gep(data, [b.udiv(b.and_(b.neg(b.ptrtoint(data, I64)), I64(63)), I64(4))])
 
 

@@ -1,17 +1,16 @@
 """Labels and sums for rows in main memory."""
 
+import math
+
 import numpy as np
 
 from seedbed.engine.passes import Description, Picks, SizeLimits, Sums
-from seedbed.engine.shards.cpu import RowStore, Search, whole_tiles
+from seedbed.engine.shards.cpu import RowStore, Search, aligned_zeros, whole_tiles
 from seedbed.engine.shards.limited import LimitedSearch
 from seedbed.kernels import moves, totals
-from seedbed.kernels import rows as row_kernels
 from seedbed.kernels.totals import Totals
 from seedbed.kernels.vectors import OCTET
 
-#: Running errors are measured afresh once they fall this far below their peak, as digits cancel.
-_CANCELLED = 1e-6
 #: What Python spends on one pass, whatever its size.
 _PASS_CYCLES = 60_000
 _PICKED_CELLS = 4_000_000
@@ -25,26 +24,17 @@ class CpuAssignment:
         self._points = store.points(np.zeros((n_clusters, store.width)))
         self._shift = np.empty(n_clusters)
         self._totals = Totals(
-            np.zeros((n_clusters, 2, -(-store.width // OCTET) * OCTET)),
-            np.zeros((n_clusters, totals.TALLIES)),
+            aligned_zeros(n_clusters, 2, -(-store.width // OCTET) * OCTET),
+            aligned_zeros(n_clusters, totals.TALLIES),
         )
         self._search: Search | None = None
-        self._peak = 0.0
         self.work = 0.0
 
     def assign(self, centers: np.ndarray) -> Sums:
         points, shift = self._points, self._shift
 
-        def follow(begin: int, end: int) -> float:
-            largest = totals.follow_centers(
-                centers, points.coordinates, self._totals, shift, begin, end
-            )
-            if len(points.lengths):
-                row_kernels.measure_lengths(points, begin + np.flatnonzero(shift[begin:end]))
-            return largest
-
-        parts = self._store.threads.over_rows(follow, len(centers), 1, 2 * centers.size)
-        self._peak = max(self._peak, *parts)
+        arguments = centers, points, self._totals, shift
+        totals.follow_centers(self._store.threads, arguments, len(centers), 1, centers.size)
         if self._search is None:
             shift[:] = np.inf
             self._search = (
@@ -68,17 +58,15 @@ class CpuAssignment:
         moved = totals.count_moves(store.height, store.weights, labels, booked)
         cycles = moved * (20 + 3 * store.distance_cycles)
         self.work += cycles + _PASS_CYCLES
-        arguments = store.rows, store.weights, self._points, self._totals, labels, booked
-        parts = store.threads.usable(cycles)
-        calls = [(*arguments, parts, part) for part in range(parts if moved else 0)]
-        store.threads.map(totals.book_moves, calls, parts)
-        booked[:] = labels
-        errors = self._totals.tally[:, totals.ERROR]
-        inertia = float(np.add.reduce(errors))
-        if not self._peak * _CANCELLED <= inertia < np.inf:
-            errors[:] = self.describe().errors
-            inertia, self._peak = float(errors.sum()), 0.0
-        self._peak = max(self._peak, inertia)
+        if moved:
+            parts = store.threads.usable(cycles)
+            arguments = store.rows, store.weights, self._points, self._totals, labels, booked, parts
+            totals.book_moves(store.threads, arguments, parts, 1, cycles)
+        inertia = totals.close_books(self._totals, labels, booked)
+        if math.isnan(inertia):
+            tally = self._totals.tally
+            tally[:, totals.ERROR] = tally[:, totals.PEAK] = errors = self.describe().errors
+            inertia = float(errors.sum())
         return Sums(moved, inertia, self._totals)
 
     def renumber(self, order: np.ndarray) -> None:

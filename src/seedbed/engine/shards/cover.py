@@ -101,11 +101,13 @@ class CpuPool:
         gains = np.empty((len(candidates), lists.spans.shape[1]))
         arguments = store.rows, self._points, self._cover.reach, lists, candidates, action
         each = 3 * store.distance_cycles if action == MEASURE else 4
-        store.threads.over_rows(
-            lambda begin, end: cover.walk_lists(*arguments, self._cover.size, gains, begin, end),
+        cycles = len(candidates) * self._entries * each
+        cover.walk_lists(
+            store.threads,
+            (*arguments, self._cover.size, gains),
             store.height,
             lists.block_height,
-            len(candidates) * self._entries * each,
+            cycles,
         )
         return gains
 

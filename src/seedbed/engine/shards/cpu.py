@@ -1,5 +1,6 @@
 """What dense and sparse rows in main memory have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NoReturn, Protocol
 
@@ -21,6 +22,12 @@ NO_WEIGHTS = np.empty(0)
 
 def whole_tiles(height: int) -> int:
     return -(-height // TILE) * TILE
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """float64 zeros that start on a cache line, so that threads do not share one by accident."""
+    room = np.zeros(math.prod(shape) + OCTET)
+    return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
 class Search(Protocol):
@@ -147,13 +154,8 @@ class RowStore(ABC):
 
     def measure(self, points: Points, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Write each row's squared distance to the point that its label names."""
-        finite = self.threads.over_rows(
-            lambda begin, end: rows.own_distances(self.rows, points, labels, out, begin, end),
-            self.height,
-            TILE,
-            self.height * self.distance_cycles,
-        )
-        if not all(finite):
+        arguments, cycles = (self.rows, points, labels, out), self.height * self.distance_cycles
+        if not rows.own_distances(self.threads, arguments, self.height, TILE, cycles):
             self.refuse()
         return out
 
@@ -210,13 +212,8 @@ class RowStore(ABC):
 
     def distances(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
         points, out = self.points(centers), np.empty((self.height, len(centers)), dtype)
-        finite = self.threads.over_rows(
-            lambda begin, end: rows.all_distances(self.rows, points, out, begin, end),
-            self.height,
-            1,
-            out.size * self.distance_cycles,
-        )
-        if not all(finite):
+        cycles = out.size * self.distance_cycles
+        if not rows.all_distances(self.threads, (self.rows, points, out), self.height, 1, cycles):
             self.refuse()
         return out
 

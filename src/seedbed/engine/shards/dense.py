@@ -141,25 +141,15 @@ class DenseShard(RowStore):
         if 0 < len(chosen) * count * self.distance_cycles < cycles / 20:
             # A row within half the way from its centre to every candidate cannot come closer.
             gaps = np.empty((len(chosen), count))
-            rows.all_distances(dense_rows(chosen), points, gaps, 0, len(chosen))
+            pairs = dense_rows(chosen), points, gaps
+            rows.all_distances(
+                self.threads, pairs, len(chosen), 1, gaps.size * self.distance_cycles
+            )
             safe = np.square(gaps.min(axis=1) * 0.499999)
         height = lists.block_height
-        self.threads.over_rows(
-            lambda begin, end: cover.survey_dense(
-                self.rows,
-                form.screen,
-                bank,
-                reach,
-                safe,
-                lists,
-                form.work(height, height),
-                begin,
-                end,
-            ),
-            self.height,
-            height,
-            cycles,
-        )
+        arguments = self.rows, form.screen, bank, reach, safe, lists
+        scratch = form.scratch_bytes(height, height)
+        cover.survey_dense(self.threads, arguments, self.height, height, cycles, scratch)
 
     def distances(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
         if len(centers) < TILE // 4 or self.is_small(len(centers)):
@@ -169,12 +159,11 @@ class DenseShard(RowStore):
         out = np.empty((self.height, len(centers)), dtype)
         block = max(1, min(16, 8192 // self.width)) * all_pairs.TOGETHER
 
-        def run(begin: int, end: int) -> bool:
-            staged = np.zeros((block, self.width))
-            return all_pairs.tiled_distances(self.rows, table, staged, out, begin, end)
-
-        cycles = self.height * len(padded) * (2 + self.width / 16)
-        if not all(self.threads.over_rows(run, self.height, block, cycles)):
+        cycles, scratch = self.height * len(padded) * (2 + self.width / 16), 8 * block * self.width
+        arguments = self.rows, table, block, out
+        if not all_pairs.tiled_distances(
+            self.threads, arguments, self.height, block, cycles, scratch
+        ):
             self.refuse()
         return out
 

@@ -36,13 +36,9 @@ class LimitedSearch:
         quotas, excess, prices = np.empty(k, np.int64), np.empty(k + 1, np.int64), self._prices
         market = Market(store.weights, labels, self._squares, least, most, quotas, excess, prices)
         cycles = store.height * k * store.distance_cycles
-        finite = store.threads.over_rows(
-            lambda begin, end: flow.assign_at_prices(store.rows, points, market, begin, end),
-            store.height,
-            TILE,
-            cycles,
-        )
-        if not all(finite):
+        if not flow.assign_at_prices(
+            store.threads, (store.rows, points, market), store.height, TILE, cycles
+        ):
             store.refuse()
         sizes = np.bincount(labels[: store.height], minlength=k)
         quotas[:] = np.select(

@@ -68,10 +68,10 @@ class ScreenedSearch:
         self._slot_of = np.argsort(center_of[:count])
         self._bank = form.empty_bank(center_of, shift)
         self._use(form)
-        height = whole_tiles(store.height) if repeated else nearest.MAX_BLOCK
+        height = whole_tiles(store.height) if repeated else 0
         self._upper = np.empty(height, np.float32)
         self._lower = np.empty((height // TILE, groups, TILE), np.float32)
-        self._repeated, self._fresh = repeated, True
+        self._fresh = True
         self._hidden = np.zeros(count, bool)
         self._table = np.empty(2 << count.bit_length(), np.int32)
         self._drifts = np.empty((count, 4), np.float32), np.empty(groups, np.float32)
@@ -111,27 +111,16 @@ class ScreenedSearch:
         affordable = self._expected / (5 + store.width / 4)
         if not self._fresh and len(shift) ** 2 * store.distance_cycles < affordable:
             find_neighbours(centers, points, form.screen.scale, self._hidden, drift)
-        block = form.block_height
-
-        def run(begin: int, end: int) -> tuple[int, int]:
-            if self._repeated:
-                bounds = Bounds(labels, self._upper, self._lower, 1)
-            else:
-                bounds = Bounds(labels, np.empty_like(self._upper), np.empty_like(self._lower), 0)
-            work = form.work(TILE, block)
-            return nearest.find_nearest(
-                store.rows, points, form.screen, bank, bounds, drift, block, work, begin, end
-            )
-
-        visits = rechecks = 0
-        for screened, rechecked in store.threads.over_rows(
-            run, store.height, block, self._expected
+        block, counts = form.block_height, np.zeros(2, np.int64)
+        bounds = Bounds(labels, self._upper, self._lower)
+        arguments = store.rows, points, form.screen, bank, bounds, drift, block, counts
+        scratch = form.scratch_bytes(TILE, block) + 4 * block * (1 + self._groups)
+        if not nearest.find_nearest(
+            store.threads, arguments, store.height, block, self._expected, scratch
         ):
-            if rechecked < 0:
-                store.refuse()
-            visits, rechecks = visits + screened, rechecks + rechecked
+            store.refuse()
         self._fresh = self._refill = False
-        return self._account(visits, rechecks)
+        return self._account(*counts.tolist())
 
     def _account(self, visits: int, rechecks: int) -> float:
         store = self._store

@@ -54,10 +54,10 @@ class Form(NamedTuple):
         fitting = _BLOCK_BYTES // (4 * self.screen.stride) // TILE * TILE
         return min(MAX_BLOCK, max(fitting, TILE if self.screen.stride > 4096 else 4 * TILE))
 
-    def work(self, panel_rows: int, block_height: int) -> np.ndarray:
-        """Scratch space for panels, and for a block of records if they are not stored."""
+    def scratch_bytes(self, panel_rows: int, block_height: int) -> int:
+        """Room for panels, and for a block of records if they are not stored."""
         staged = 0 if self.screen.records else block_height
-        return np.empty((self.screen.stride + 4) * (panel_rows + staged) + 16, np.float32)
+        return 4 * (self.screen.stride + 4) * (panel_rows + staged)
 
     def empty_bank(self, center_of: np.ndarray, shift: int) -> Bank:
         words = np.empty((len(center_of) // STEP, self.screen.words, STEP), np.float32)
@@ -143,10 +143,7 @@ class Screens:
         store.spare_bytes -= size
         records = np.empty(size + 64, np.uint8)
         screen = form.screen._replace(records=-(-address_of(records) // 64) * 64)
-        store.threads.over_rows(
-            lambda begin, end: screen_kernels.encode(rows, screen, begin, end),
-            rows.height,
-            TILE,
-            rows.height * (10 + rows.width),
+        screen_kernels.encode(
+            store.threads, (rows, screen), rows.height, TILE, rows.height * (10 + rows.width)
         )
         return Form(screen, form.origin, records)

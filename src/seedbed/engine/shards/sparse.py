@@ -1,7 +1,5 @@
 """Sparse rows in main memory. Only centres are ever dense."""
 
-from functools import partial
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -9,7 +7,7 @@ from seedbed.core.threads import Threads
 from seedbed.engine.passes import Assignment, Cover, Engine, SizeLimits
 from seedbed.engine.shards.assignment import CpuAssignment
 from seedbed.engine.shards.cover import CpuCover
-from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search
+from seedbed.engine.shards.cpu import LARGEST_VALUE, FullSearch, RowStore, Search, aligned_zeros
 from seedbed.kernels import rows, sparse
 from seedbed.kernels.cover import Lists, Reach
 from seedbed.kernels.rows import Points, SparseRows
@@ -22,17 +20,15 @@ class _Table:
     def __init__(self, points: Points, threads: Threads) -> None:
         count, width = points.coordinates.shape
         self._threads, self.lanes = threads, -(-count // OCTET) * OCTET
-        room = np.zeros((width + 1) * self.lanes + OCTET)
-        aligned = room[-room.ctypes.data % 64 // 8 :]
-        self.cells = aligned[: (width + 1) * self.lanes].reshape(-1, self.lanes)
+        self.cells = aligned_zeros(width + 1, self.lanes)
         self.cells[width] = np.inf
         self._filled = np.zeros((count, -(-width // OCTET)), np.uint8)
         self.fill(points, np.arange(count))
 
     def fill(self, points: Points, chosen: np.ndarray) -> None:
         width, lengths = len(self.cells) - 1, points.lengths[chosen, 0]
-        task = partial(sparse.fill_table, points, chosen, self.cells, self._filled)
-        self._threads.over_rows(task, width, 8 * OCTET, width * len(chosen))
+        arguments = points, chosen, self.cells, self._filled
+        sparse.fill_table(self._threads, arguments, width, 64 * OCTET, width * len(chosen))
         self.cells[width, chosen] = np.where(lengths < np.inf, lengths, np.inf)
 
 
@@ -88,13 +84,11 @@ class SparseShard(RowStore):
     def survey(self, points: Points, reach: Reach, chosen: np.ndarray, lists: Lists) -> None:
         count, table = len(points.coordinates), _Table(points, self.threads).cells
 
-        def run(begin: int, end: int) -> None:
-            shape = count, lists.block_height + OCTET
-            hits = np.empty(shape, np.int32), np.empty(shape), np.empty(count, np.int64)
-            bounds = np.empty(table.shape[1])
-            sparse.survey_sparse(self.rows, table, reach, lists, bounds, *hits, begin, end)
-
-        self.threads.over_rows(run, self.height, lists.block_height, self.pass_cycles(count))
+        height, cycles = lists.block_height, self.pass_cycles(count)
+        scratch = 12 * table.shape[1] * (height + 2 * OCTET)
+        sparse.survey_sparse(
+            self.threads, (self.rows, table, reach, lists), self.height, height, cycles, scratch
+        )
 
     def _find_unusable(self) -> tuple[int, int, float] | None:
         matrix = self._matrix
@@ -119,18 +113,13 @@ class _TableSearch:
             self._table = _Table(points, store.threads)
         else:
             self._table.fill(points, stale)
-        lanes = self._table.lanes
-        arguments = store.rows, points, self._table.cells, shift, labels, self._reach
-        cycles = store.pass_cycles(len(shift))
-        screened = store.threads.over_rows(
-            lambda begin, end: sparse.find_nearest_sparse(*arguments, np.empty(lanes), begin, end),
-            store.height,
-            16,
-            cycles,
-        )
-        if min(screened) < 0:
+        screened, cycles = np.zeros(1, np.int64), store.pass_cycles(len(shift))
+        arguments = store.rows, points, self._table.cells, shift, labels, self._reach, screened
+        if not sparse.find_nearest_sparse(
+            store.threads, arguments, store.height, 16, cycles, 8 * self._table.lanes
+        ):
             store.refuse()
-        return cycles * sum(screened) / store.height + 4 * len(stale) * store.width
+        return cycles * screened.item() / store.height + 4 * len(stale) * store.width
 
     def forget(self, rows: np.ndarray | slice) -> None:
         self._reach[1, rows] = 0.0
