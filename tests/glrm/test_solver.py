@@ -92,6 +92,27 @@ def test_no_search_improves_on_a_transformed_row(loss, regularizer):
         assert cost(x) <= found + 1e-5 * (1 + found)
 
 
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_nearly_parallel_non_negative_components_are_solved_exactly(gaps):
+    cells = 3000 + cells_for("quadratic", gaps=gaps)
+    model = unscaled(
+        3, "quadratic", "non_negative", None, init=np.nan_to_num(cells[:3], nan=3000), max_iter=1
+    )
+    y = model.fit(cells).components_
+    for row, x in zip(cells, model.transform(cells), strict=True):
+        seen = ~np.isnan(row)
+        best = optimize.nnls(y.T[seen], row[seen])[1] ** 2
+        assert np.nansum((x @ y - row) ** 2) == pytest.approx(best, rel=1e-6)
+
+
+def test_wide_float32_rows_give_the_float64_answer():
+    cells = cells_for("quadratic", 1500, 70, gaps=0)
+    for rows in (cells, cells * 1e25, cells + np.eye(70)[0] * 1e5):
+        single = rows.astype(np.float32)
+        best = (np.linalg.svd(single.astype(float), compute_uv=False)[4:] ** 2).sum()
+        assert unscaled(4, gamma=0).fit(single).objective_ == pytest.approx(best, rel=1e-5)
+
+
 def test_absolute_loss_is_solved_as_a_linear_programme_would():
     cells = cells_for("absolute", width=12, gaps=0)
     model = unscaled(3, "absolute", None, None).fit(cells)

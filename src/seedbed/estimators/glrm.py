@@ -58,7 +58,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         `archetypes_`, or a dict with "X", "Y" or both.
     n_init : how many starts to try. "auto" tries several on a small table.
     max_iter, tol : the fit stops when an iteration gains less than `tol` of the objective.
-        "auto" is 1e-5 for large tables, and finer for small ones.
+        "auto" is 1e-5 for large tables (1e-4 with a kinked loss), and finer for small ones.
     period : of the periodic loss, in its columns' own units.
     sparse_as : what the absent cells of a sparse matrix are: "zeros" or "gaps".
     n_jobs, random_state, verbose, callback : as for `KMeans`.

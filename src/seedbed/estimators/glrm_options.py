@@ -124,7 +124,8 @@ def attempts(n_init: Any, init: Any, problem: Problem, cells: int) -> int:
 def tolerance(tol: Any, problem: Problem, cells: int) -> float:
     """For "auto", small tables get the further digits that they can afford."""
     if isinstance(tol, str) and tol == "auto":
-        return min(max(1e-17 * cells**2, 1e-7 if problem.layout.has_kinks else 1e-13), 1e-5)
+        finest, coarsest = (1e-7, 1e-4) if problem.layout.has_kinks else (1e-13, 1e-5)
+        return min(max(1e-17 * cells**2, finest), coarsest)
     return number("tol", tol)
 
 

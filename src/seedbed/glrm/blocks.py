@@ -12,11 +12,12 @@ from scipy import sparse
 
 from seedbed.core.threads import Threads
 from seedbed.glrm.problem import NO_ROWS, scratch
-from seedbed.kernels.glrm import cells, complete, general
+from seedbed.kernels.glrm import cells, complete, general, gram
 from seedbed.kernels.glrm.lines import ROWS, padded
 from seedbed.kernels.glrm.models import Penalty
+from seedbed.kernels.target import TILE
 
-_LEAST_CELLS, _LEAST_ROWS, _MOST_CELLS, _USUAL_BLOCKS = 1 << 15, 256, 1 << 22, 16
+_LEAST_CELLS, _LEAST_ROWS, _MOST_CELLS, _USUAL_BLOCKS = 1 << 16, 256, 1 << 22, 16
 _NO_STARTS, _NO_PLACES = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
@@ -58,7 +59,7 @@ class Block:
         self.stays_sparse = form == cells.SPARSE_ZEROS
 
     def scale(self, shift: np.ndarray, factor: np.ndarray, is_shifted: bool) -> None:
-        self.cells = self.cells._replace(shift=shift, factor=factor)
+        self.cells = cells.Cells(*self.cells[:5], shift, factor)
         self.stays_sparse = self.cells.form == cells.SPARSE_ZEROS and not is_shifted
 
     def begin(self, rank: int, x: np.ndarray | None) -> None:
@@ -100,21 +101,26 @@ class Block:
 
     def describe(self) -> np.ndarray:
         width = self.rows.shape[1]
-        moments = np.zeros((6, width))
-        moments[4], moments[5] = np.inf, -np.inf
-        step = min(ROWS, max(4, 4096 // width))
-        cells.describe_columns(self.cells, moments, np.zeros((step + 1) * padded(width)))
+        moments, step = np.empty((6, width)), min(ROWS, max(16, 4096 // width))
+        cells.describe_columns(self.cells, moments, np.empty((step + 1) * padded(width)))
         return moments
 
-    def gram(self) -> tuple[np.ndarray]:
-        side = padded(self.rows.shape[1])
-        gram = np.zeros((side, side))
-        cells.add_gram(self.cells, gram, scratch(side + 1))
-        return (gram,)
+    def gram(self, single: bool) -> tuple[np.ndarray]:
+        width = self.rows.shape[1]
+        side = -(-width // TILE) * TILE if single else padded(width)
+        sums, room = np.empty((side, side)), scratch(3 * side + 2 if single else side + 1)
+        (gram.write_single_gram if single else gram.write_gram)(self.cells, sums, room)
+        return (sums,)
+
+    def write_product(self, factors: np.ndarray, out: np.ndarray) -> None:
+        width, stride = factors.shape
+        own, room = out[self.first : self.first + self.height], stride + 1
+        room += 0 if self.stays_sparse else width
+        gram.multiply_rows(self.cells, self.stays_sparse, factors, own, scratch(room))
 
     def step_complete(self, asked: CompletePass) -> tuple[float, np.ndarray]:
         rank, (width, stride) = self.x.shape[1], asked.factors.shape
-        products = np.zeros((width + rank, stride)) if asked.wants_products else NO_ROWS
+        products = np.empty((width + rank, stride)) if asked.wants_products else NO_ROWS
         room = scratch(complete.complete_lines(rank, 0 if self.stays_sparse else width))
         penalty = complete.step_complete(
             self.cells, self.stays_sparse, *asked[:3], self._advance(), *asked[3:5], products, room
@@ -122,8 +128,8 @@ class Block:
         return penalty, products
 
     def step_general(self, asked: GeneralPass) -> tuple[float, np.ndarray, np.ndarray]:
-        values = np.zeros((len(asked.columns), 2)) if asked.wants_values else NO_ROWS
-        models = np.zeros(asked.features.shape) if asked.wants_models else NO_ROWS
+        values = np.empty((len(asked.columns), 2)) if asked.wants_values else NO_ROWS
+        models = np.empty(asked.features.shape) if asked.wants_models else NO_ROWS
         tiles = self._advance() if asked.plan.stages else (self.x,) * 3
         dense_width = 0 if self.cells.form == cells.SPARSE_GAPS else self.rows.shape[1]
         room = scratch(general.general_lines(self.x.shape[1], dense_width))
@@ -133,9 +139,15 @@ class Block:
         return penalty, values, models
 
 
+def widened(vectors: np.ndarray) -> np.ndarray:
+    wide = np.zeros((len(vectors), padded(vectors.shape[1])))
+    wide[:, : vectors.shape[1]] = vectors
+    return wide
+
+
 def _block_height(height: int, width: int, stored: int) -> int:
     """A power of two of equal blocks, each large enough to be worth its Y-sized answer."""
-    worthwhile = min(stored // max(_LEAST_CELLS, 16 * width), height // _LEAST_ROWS)
+    worthwhile = min((stored + 4 * height) // max(_LEAST_CELLS, 8 * width), height // _LEAST_ROWS)
     wanted = max(min(worthwhile, _USUAL_BLOCKS), stored // max(_MOST_CELLS, 64 * width), 1)
     return -(-height // (ROWS << (wanted.bit_length() - 1))) * ROWS
 
@@ -187,8 +199,27 @@ class Blocks:
         calls = [(block, *arguments) for block in blocks]
         return self.threads.map(method, calls, self.threads.usable(4.0 * self.stored))
 
+    def sparse_gram_product(self) -> Callable[[np.ndarray], np.ndarray]:
+        """v -> A'Av in working units, for sparse rows whose absent cells are zeros."""
+        rows, turned, scaled = self.rows, self.rows.T, self.blocks[0].cells
+        shift, factor, is_shifted = scaled.shift, scaled.factor, scaled.shift.any()
+
+        def product(vector: np.ndarray) -> np.ndarray:
+            image = rows @ (vector * factor)
+            if not is_shifted:
+                return turned @ image * factor
+            image -= (shift * factor * vector).sum()
+            return (turned @ image - shift * image.sum()) * factor
+
+        return product
+
     def take(self, chosen: np.ndarray | slice) -> Any:
         return self.rows[chosen]
+
+    def times(self, factors: np.ndarray) -> np.ndarray:
+        out = np.empty((self.height, factors.shape[1]))
+        self.ask(Block.write_product, widened(factors), out)
+        return out
 
     def x(self) -> np.ndarray:
         out = np.empty((self.height, self.blocks[0].x.shape[1]))

@@ -56,6 +56,9 @@ def descend(
     history, recent, reason = [best.objective], [point.rounded], "max_iter"
     last, streak, rounding = point.y, 0.0, point.rounding
     glides = not (problem.on_x.is_discrete or problem.on_y.is_discrete)
+    # Gross outliers can swell a robust loss until all that is left to gain looks negligible.
+    is_robust = any(loss.robust for loss in problem.layout.kinds)
+    ceiling = blocks.stored * problem.layout.unit if is_robust else np.inf
     for iteration in range(1, limits.max_iter + 1):
         y = steps.better_y(point)
         if iteration & (iteration - 1) == 0 or iteration % 16 == 0:
@@ -79,8 +82,9 @@ def descend(
         if limits.monitor.stopped:
             reason = "callback"
             break
-        if _has_slowed(point, recent, limits.tol):
-            if _is_sharp(point, limits.tol):
+        negligible = limits.tol * min(abs(point.objective), ceiling)
+        if _has_slowed(point, recent, negligible):
+            if _is_sharp(point, negligible):
                 reason = "converged"
                 break
             rounding, recent = rounding * _SHARPENING, []
@@ -88,15 +92,14 @@ def descend(
     return Descent(best.y, history, reason, best.rounding)
 
 
-def _is_sharp(point: Point, tol: float) -> bool:
+def _is_sharp(point: Point, negligible: float) -> bool:
     excess = point.rounded - point.objective
-    return excess <= 10 * tol * abs(point.objective) or point.rounding < 10 * FINEST_ROUNDING
+    return excess <= 10 * negligible or point.rounding < FINEST_ROUNDING
 
 
-def _has_slowed(point: Point, recent: list[float], tol: float) -> bool:
+def _has_slowed(point: Point, recent: list[float], negligible: float) -> bool:
     if len(recent) <= _WINDOW:
         return False
-    gain, enough = (recent[-1 - _WINDOW] - recent[-1]) / _WINDOW, tol * abs(point.objective)
-    if not _is_sharp(point, tol):
-        enough = max(enough, _PATIENCE * (point.rounded - point.objective))
-    return not gain > enough
+    if not _is_sharp(point, negligible):
+        negligible = max(negligible, _PATIENCE * (point.rounded - point.objective))
+    return not (recent[-1 - _WINDOW] - recent[-1]) / _WINDOW > negligible

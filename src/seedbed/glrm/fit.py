@@ -10,10 +10,11 @@ from seedbed.glrm.columns import Moments
 from seedbed.glrm.descent import Descent, Limits, descend
 from seedbed.glrm.problem import Problem
 from seedbed.glrm.spectrum import leading_directions
-from seedbed.glrm.steps import CompleteSteps, GeneralSteps, Steps, fits_cell_by_cell
+from seedbed.glrm.steps import CompleteSteps, GeneralSteps, Steps, fits_cell_by_cell, projector
 
 #: Below this share of the table's squares, an objective found by subtraction has lost digits.
 _CANCELLED = 1e-7
+_MOST_REFINED_RANK, _MOST_REFINED_CELLS = 32, 1 << 22
 
 
 class Start(NamedTuple):
@@ -63,10 +64,12 @@ class Solver:
         kept = np.maximum(values - np.sqrt(gamma_x * gamma_y), 0.0)
         if gamma_x:
             y = y * np.sqrt(kept * np.sqrt(gamma_x / gamma_y))
-        blocks.tell(Block.begin, self.rank, None)
-        CompleteSteps(blocks, self.problem, self.rank).solve_x(y)
-        objective = max(self.squares - float(kept @ kept), 0.0)
-        return self._finished(self._refined(Descent(y, [objective], "closed form")))
+        x = blocks.times(projector(y, gamma_x))
+        descent = Descent(y, [max(self.squares - float(kept @ kept), 0.0)], "closed form")
+        if not self._needs_refining(descent):
+            return Fit(x, y, descent.history, descent.stop_reason)
+        blocks.tell(Block.begin, self.rank, x)
+        return self._finished(self._refined(descent))
 
     def best_of(self, start: Callable[[int], Start], attempts: int) -> Fit:
         best = self._run(start(0))
@@ -99,11 +102,11 @@ class Solver:
         if descent.stop_reason == "callback":
             return self._finished(descent)
         descent = self._polished(descent, steps)
-        return self._finished(self._refined(descent) if self.is_complete else descent)
+        return self._finished(self._refined(descent) if self._needs_refining(descent) else descent)
 
     def _polished(self, descent: Descent, steps: Steps) -> Descent:
         """Solve the rows to convergence, so that X is what `embed` would find."""
-        steps.solve_x(descent.y, descent.rounding)
+        steps.solve_x(descent.y, descent.rounding, self.limits.tol / 10)
         objective = steps.objective(descent.y)
         if objective <= descent.history[-1]:
             descent.history[-1] = objective
@@ -113,20 +116,18 @@ class Solver:
 
     def _refined(self, descent: Descent) -> Descent:
         """Finish a nearly exact fit on its residuals, which keep the digits that products lose."""
-        if descent.history[-1] > _CANCELLED * self.squares or not self._can_refine():
-            return descent
         steps = GeneralSteps(self.blocks, self.problem, self.rank)
         more = descend(self.blocks, self.problem, steps, steps.hold_x(descent.y), self.limits)
         more = self._polished(more, steps)
         earlier = [max(objective, more.history[-1]) for objective in descent.history[:-1]]
         return descent._replace(y=more.y, history=[*earlier, more.history[-1]])
 
-    def _can_refine(self) -> bool:
-        blocks = self.blocks
-        is_large_sparse = blocks.is_sparse and blocks.height * blocks.width > 1 << 22
-        return (
-            self.rank <= 32 and fits_cell_by_cell(self.rank, blocks.width) and not is_large_sparse
-        )
+    def _needs_refining(self, descent: Descent) -> bool:
+        blocks, rank = self.blocks, self.rank
+        if not self.is_complete or descent.history[-1] > _CANCELLED * self.squares:
+            return False
+        too_wide = blocks.is_sparse and blocks.height * blocks.width > _MOST_REFINED_CELLS
+        return rank <= _MOST_REFINED_RANK and fits_cell_by_cell(rank, blocks.width) and not too_wide
 
     def _finished(self, descent: Descent) -> Fit:
         return Fit(self.blocks.x(), descent.y, descent.history, descent.stop_reason)
@@ -136,7 +137,9 @@ def embed(blocks: Blocks, problem: Problem, y: np.ndarray, has_gaps: bool) -> np
     """The best X for a fixed Y. Each row is solved alone, from zero."""
     rank = y.shape[1]
     scale(blocks, problem)
-    blocks.tell(Block.begin, rank, None)
     is_complete = problem.layout.is_quadratic and not has_gaps
+    if is_complete and problem.on_x.is_ridge:
+        return blocks.times(projector(y, problem.on_x.gamma))
+    blocks.tell(Block.begin, rank, None)
     (CompleteSteps if is_complete else GeneralSteps)(blocks, problem, rank).solve_x(y)
     return blocks.x()

@@ -2,15 +2,17 @@
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
 
-from seedbed.glrm.blocks import Block, Blocks, CompletePass
+from seedbed.glrm.blocks import Block, Blocks, CompletePass, widened
 from seedbed.glrm.problem import NO_NUMBERS, Term
-from seedbed.glrm.steps import widened
 
 #: A full eigendecomposition is quicker than a partial one up to this side.
 _SMALL_SIDE = 96
 #: Passes that the Krylov method usually needs, and that it may take before restarting.
 _USUAL_PASSES, _DEEPEST = 10, 8
+#: The width from which float32 products pay, and the smallest eigenvalue ratio that they resolve.
+_WIDE, _RESOLVED = 40, 1e-4
 
 
 def _leading_pairs(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +24,19 @@ def _leading_pairs(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
         wanted = (side - count, side - 1)
         values, vectors = linalg.eigh(gram, subset_by_index=wanted, check_finite=False)
     return np.maximum(values[::-1][:count], 0.0), vectors[:, ::-1][:, :count]
+
+
+def _by_gram(blocks: Blocks, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Wide float32 rows get float32 products, unless the result shows that digits were lost."""
+    width = blocks.width
+    if blocks.rows.dtype == np.float32 and width >= _WIDE:
+        with np.errstate(invalid="ignore"):  # an overflow shows in the trace
+            gram = blocks.add_up(Block.gram, True)[0][:width, :width]
+        if 1e-20 < (whole := gram.trace()) < 1e30:
+            values, vectors = _leading_pairs(gram, count)
+            if min(values[-1], (whole - values.sum()) / 10) > _RESOLVED * values[0]:
+                return values, vectors
+    return _leading_pairs(blocks.add_up(Block.gram, False)[0][:width, :width], count)
 
 
 def _gram_times(blocks: Blocks, vectors: np.ndarray) -> np.ndarray:
@@ -53,6 +68,18 @@ def _by_krylov(blocks: Blocks, count: int, size: int, tol: float) -> tuple[np.nd
             images = fresh
 
 
+def _by_lanczos(blocks: Blocks, count: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
+    """On sparse rows a product is cheap, so one vector at a time wastes the least work."""
+    product = blocks.sparse_gram_product()
+    start = np.random.default_rng(0).standard_normal(blocks.width)
+    if not product(start).any():
+        return np.zeros(count), np.eye(blocks.width, count)
+    operator = LinearOperator((blocks.width,) * 2, product, dtype=np.float64)
+    # An eigenvalue's error is about the square of the residual that this limits.
+    values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tol**0.5)
+    return np.maximum(values[::-1], 0.0), vectors[:, ::-1]
+
+
 def leading_directions(blocks: Blocks, rank: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Singular values, and vectors as columns, each with its largest entry positive.
 
@@ -64,7 +91,9 @@ def leading_directions(blocks: Blocks, rank: int, tol: float) -> tuple[np.ndarra
     if width <= 3 * size or by_gram < 2 * _USUAL_PASSES * size * (
         blocks.stored + 40 * size * width
     ):
-        squares, vectors = _leading_pairs(blocks.add_up(Block.gram)[0][:width, :width], count)
+        squares, vectors = _by_gram(blocks, count)
+    elif blocks.is_sparse:
+        squares, vectors = _by_lanczos(blocks, count, tol)
     else:
         squares, vectors = _by_krylov(blocks, count, size, tol)
     values, directions = np.zeros(rank), np.zeros((width, rank))

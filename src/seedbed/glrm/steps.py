@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from seedbed.core.errors import InputError
-from seedbed.glrm.blocks import Block, Blocks, CompletePass, GeneralPass
+from seedbed.glrm.blocks import Block, Blocks, CompletePass, GeneralPass, widened
 from seedbed.glrm.problem import NO_NUMBERS, Problem
 from seedbed.kernels.glrm import general
 from seedbed.kernels.glrm.general import Plan
 from seedbed.kernels.glrm.lines import padded
+from seedbed.kernels.glrm.models import THOROUGH
 from seedbed.kernels.glrm.sweeps import feature_count, write_features
 
 #: Kinks are never rounded by less than this share of a usual value.
-FINEST_ROUNDING = 1e-8
+FINEST_ROUNDING = 1e-7
 _COLUMN_EFFORT = 20
 _MOST_RANK, _MOST_MODEL_SIZE = 256, 1 << 28
 
@@ -38,17 +39,11 @@ class Steps(Protocol):
     def better_y(self, point: Point) -> np.ndarray:
         """A Y that is no worse for the present X."""
 
-    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
-        """Run each row of X to convergence: from nothing, or from a fit at this rounding."""
+    def solve_x(self, y: np.ndarray, rounding: float | None = None, tol: float = 0.0) -> None:
+        """Run each row of X to convergence: from nothing, or from a fit's rounding and tol."""
 
     def objective(self, y: np.ndarray) -> float:
         """With the present X."""
-
-
-def widened(vectors: np.ndarray) -> np.ndarray:
-    wide = np.zeros((len(vectors), padded(vectors.shape[1])))
-    wide[:, : vectors.shape[1]] = vectors
-    return wide
 
 
 def _ridge_inverse(gram: np.ndarray, gamma: float) -> np.ndarray:
@@ -62,6 +57,11 @@ def _ridge_inverse(gram: np.ndarray, gamma: float) -> np.ndarray:
     return vectors / values[kept] @ vectors.T
 
 
+def projector(y: np.ndarray, gamma: float) -> np.ndarray:
+    """Under a ridge, the best X for complete rows A is A times this."""
+    return y @ _ridge_inverse(y.T @ y, gamma)
+
+
 class CompleteSteps:
     """For quadratic loss without gaps. `squares` is the sum of the squared working cells."""
 
@@ -69,11 +69,12 @@ class CompleteSteps:
         self.blocks, self.on_x, self.on_y = blocks, problem.on_x, problem.on_y
         self.rank, self.squares, self.lower = rank, squares, np.tri(rank, dtype=bool)
         # Sweeps cost rank^2 a row, and the products cost rank a cell.
-        self.effort = int(np.clip(blocks.stored / blocks.height / rank / 2, 3, 8))
+        self.effort = int(np.clip(blocks.stored / blocks.height / rank / 2, 2, 8))
+        self.column_effort = int(np.clip(blocks.stored / blocks.width / rank, 2, _COLUMN_EFFORT))
 
     def _run(self, y: np.ndarray, momentum: float, work: tuple[int, int], more: bool) -> list[Any]:
         gram = y.T @ y
-        factors = y @ _ridge_inverse(gram, self.on_x.gamma) if self.on_x.is_ridge else -2 * y
+        factors = projector(y, self.on_x.gamma) if self.on_x.is_ridge else -2 * y
         hessian, penalty = 2 * gram[self.lower], self.on_x.compiled
         asked = CompletePass(widened(factors), hessian, penalty, momentum, work, more)
         return [gram, *self.blocks.add_up(Block.step_complete, asked)]
@@ -96,10 +97,10 @@ class CompleteSteps:
             inverse = _ridge_inverse(gram, self.on_y.gamma)
             return point.y - (slopes / 2 + self.on_y.gamma * point.y) @ inverse
         hessian = 2 * gram[self.lower]
-        return self.on_y.move(point.y, slopes, hessian, NO_NUMBERS, _COLUMN_EFFORT)[0]
+        return self.on_y.move(point.y, slopes, hessian, NO_NUMBERS, self.column_effort)[0]
 
-    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
-        self._run(y, 0.0, (2000, 8), False)
+    def solve_x(self, y: np.ndarray, rounding: float | None = None, tol: float = 0.0) -> None:
+        self._run(y, 0.0, (1000, THOROUGH), False)
 
 
 def fits_cell_by_cell(rank: int, width: int) -> bool:
@@ -132,7 +133,9 @@ class GeneralSteps:
         return self.blocks.add_up(Block.step_general, asked)
 
     def _plan(self, rounding: float, stages: int, steps: int = 1, momentum: float = 0.0) -> Plan:
-        return Plan(momentum, rounding, stages, steps, 4 if steps == 1 else 12, 1e-10, self.trusted)
+        return Plan(
+            momentum, rounding, stages, steps, 4 if steps == 1 else THOROUGH, 1e-10, self.trusted
+        )
 
     def move_x(self, y: np.ndarray, momentum: float, rounding: float) -> Point:
         return self._visit(y, self._plan(rounding, 1, 1, momentum))
@@ -172,12 +175,18 @@ class GeneralSteps:
             y = self.better_y(self.hold_x(y))
         return y
 
-    def solve_x(self, y: np.ndarray, rounding: float | None = None) -> None:
+    def solve_x(self, y: np.ndarray, rounding: float | None = None, tol: float = 0.0) -> None:
         if rounding is None and not all(loss.convex for loss in self.layout.kinds):
             self.approach_x(y, 10)
         rounding = rounding or 1.0
         stages = 1
         if self.layout.has_kinks:
-            stages += round(np.log(FINEST_ROUNDING / rounding) / np.log(general.SHARPENING))
+            stages += max(
+                round(np.log(max(FINEST_ROUNDING, tol) / rounding) / np.log(general.SHARPENING)), 0
+            )
         exact = self.trusted and self.on_x.is_ridge
-        self._run(y, self._plan(rounding, stages, 2 if exact else 200), 0)
+        self._run(
+            y,
+            self._plan(rounding, stages, 2 if exact else 200)._replace(tol=max(tol, 1e-11)),
+            0,
+        )

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.glrm.lines import ROWS, add_product, clear, first_line, padded
+from seedbed.kernels.glrm.lines import clear, first_line, padded
 from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.vectors import (
     OCTET,
@@ -15,14 +15,17 @@ from seedbed.kernels.vectors import (
     least,
     load_first,
     load_octet,
+    octet,
     offset,
+    prefetch,
+    store,
     store_first,
     where,
 )
 
 #: How cells are stored: dense with NaN for gaps, or CSR whose absent cells are zeros or gaps.
 DOUBLES, SINGLES, SPARSE_ZEROS, SPARSE_GAPS = range(4)
-_STRIP = 32
+_AHEAD = 512
 
 
 class Cells(NamedTuple):
@@ -37,7 +40,11 @@ class Cells(NamedTuple):
 
 @inlined
 def _scale_row(out: Any, values: Any, shift: Any, factor: Any, width: int) -> None:
-    for column in range(width):
+    for at in range(0, width - OCTET + 1, OCTET):
+        prefetch(values, at + _AHEAD)
+        given = octet(load_octet(values, at))
+        store(out, at, (given - load_octet(shift, at)) * load_octet(factor, at))
+    for column in range(width - width % OCTET, width):
         out[column] = (values[column] - shift[column]) * factor[column]
 
 
@@ -65,6 +72,9 @@ def describe_columns(cells: Cells, out: np.ndarray, scratch: np.ndarray) -> None
     width, values = len(cells.shift), first_line(scratch)
     count, origin, sums = offset(out, 0), offset(out, width), offset(out, 2 * width)
     squares, lowest, highest = offset(sums, width), offset(sums, 2 * width), offset(sums, 3 * width)
+    clear(count, 4 * width)
+    for column in range(width):
+        lowest[column], highest[column] = np.inf, -np.inf
     stride, step = padded(width), len(scratch) // padded(width) - 1
     for first in range(0, cells.height, step):
         height = min(step, cells.height - first)
@@ -86,17 +96,3 @@ def describe_columns(cells: Cells, out: np.ndarray, scratch: np.ndarray) -> None
             store_first(squares, at, q, width - at)
             store_first(lowest, at, low, width - at)
             store_first(highest, at, high, width - at)
-
-
-@kernel
-def add_gram(cells: Cells, gram: np.ndarray, scratch: np.ndarray) -> None:
-    """Add A'A, at least its lower triangle, to a square whose side is padded to octets."""
-    stride, rows, one = len(gram), first_line(scratch), np.int64(1)
-    clear(rows, ROWS * stride)
-    for first in range(0, cells.height, ROWS):
-        height = min(ROWS, cells.height - first)
-        read_rows(cells, first, height, rows, stride)
-        for at in range(0, stride, _STRIP):
-            corner, strip = offset(gram, at * stride + at), offset(rows, at)
-            shape = (len(cells.shift) - at, height, min(_STRIP, stride - at))
-            add_product((corner, stride), (strip, one, stride), (strip, stride), shape)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.kernels.glrm.cells import Cells, read_rows
+from seedbed.kernels.glrm.cells import Cells
+from seedbed.kernels.glrm.gram import multiply_sparse, multiply_tile
 from seedbed.kernels.glrm.lines import (
     ROWS,
     add_product,
@@ -35,13 +36,8 @@ from seedbed.kernels.glrm.models import (
 )
 from seedbed.kernels.jit import helper, kernel
 from seedbed.kernels.vectors import (
-    OCTET,
-    as_doubles,
     bits,
-    fused,
-    load_octet,
     offset,
-    store,
 )
 
 #: A row has settled when a round moves it by less than the root of this share of its length.
@@ -52,23 +48,6 @@ _SETTLED = 1e-19
 def complete_lines(rank: int, dense_width: int) -> int:
     """Lines of scratch for `step_complete`."""
     return 3 * rank + spare_lines(rank) + padded(rank) + dense_width + 1
-
-
-@helper
-def _sparse_product(
-    cells: Cells, first: int, height: int, tile: Any, wide: Any, back: bool
-) -> None:
-    """tile += A @ wide or, going `back`, wide += A' @ tile. Each is (pointer, row stride)."""
-    stride = tile[1]
-    for row in range(height):
-        for at in range(cells.starts[first + row], cells.starts[first + row + 1]):
-            column = cells.places[at]
-            value = as_doubles(cells.address)[at] * cells.factor[column]
-            to, source = offset(tile[0], row * stride), offset(wide[0], column * stride)
-            if back:
-                to, source = source, to
-            for part in range(0, stride, OCTET):
-                store(to, part, fused(value, load_octet(source, part), load_octet(to, part)))
 
 
 @helper
@@ -103,7 +82,7 @@ def step_complete(
     products: np.ndarray,
     scratch: np.ndarray,
 ) -> float:
-    """Improve X, add [A X]'X to `products` unless that is empty, and return X's penalty.
+    """Improve X, write [A X]'X to `products` unless that is empty, and return X's penalty.
 
     `tiles` are the new, present and previous X. A @ `factors` is the slope at zero or, for RIDGE,
     X itself. `work` is the most rounds, and the sweeps in each.
@@ -113,17 +92,13 @@ def step_complete(
     slope, spare = after(pulls, 2 * rank), after(pulls, 3 * rank)
     model = Model(rank, slope, offset(hessian, 0), rank > 0, spare)
     by_row = (after(spare, spare_lines(rank)), stride)
-    table, wide = after(by_row[0], stride), (offset(factors, 0), stride)
+    table = after(by_row[0], stride)
     penalties = 0.0
+    clear(offset(products, 0), products.size)
     for first in range(0, cells.height, ROWS):
         height, at = min(ROWS, cells.height - first), first * rank
         x = offset(tiles[0], at)
-        clear(by_row[0], ROWS * stride)
-        if stays_sparse:
-            _sparse_product(cells, first, height, by_row, wide, not stays_sparse)
-        else:
-            read_rows(cells, first, height, table, width)
-            add_product(by_row, (table, width, one), wide, (height, width, stride))
+        multiply_tile(cells, stays_sparse, (first, height), factors, by_row[0], table)
         if penalty.method == RIDGE:
             to_lines(x, by_row[0], stride, np.int64(ROWS), rank)
         else:
@@ -139,7 +114,7 @@ def step_complete(
             )
             add_product(gram, (by_row[0], one, stride), by_row, (rank, height, stride))
             if stays_sparse:
-                _sparse_product(cells, first, height, by_row, crossed, stays_sparse)
+                multiply_sparse(cells, (first, height), by_row, crossed, stays_sparse)
             else:
                 add_product(crossed, (table, one, width), by_row, (width, height, stride))
     return penalties

@@ -13,6 +13,7 @@ from seedbed.kernels.glrm.cells import SPARSE_GAPS, Cells
 from seedbed.kernels.glrm.formulas import LOSS_LINES, call_at
 from seedbed.kernels.glrm.lines import ROWS, TINY, after, clear, first_line, get, pair, put
 from seedbed.kernels.glrm.models import (
+    GENERAL,
     ONE_ENTRY,
     Model,
     Penalty,
@@ -43,6 +44,8 @@ LEAST_CAUTION, MOST_CAUTION = 1e-6, 1e12
 NOISE = 1e-14
 #: Each stage of a row's solution rounds the kinks by this share of the stage before.
 SHARPENING = 0.1
+#: The tolerance of a stage before the last, as a share of its rounding.
+_HASTE = 1e-2
 
 
 class Plan(NamedTuple):
@@ -83,14 +86,14 @@ def _measure_rows(tile: Any, x: Any, rounding: float, penalty: Penalty, sums: Su
 
 @helper
 def _run_stage(
-    tile: Any, x: Any, rounding: float, penalty: Penalty, model: Model, scales: Any, plan: Plan
+    tile: Any, x: Any, stage: Any, penalty: Penalty, model: Model, scales: Any, plan: Plan
 ) -> None:
     rank, trial = model.rank, after(model.spare, spare_lines(model.rank))
     values, cautions, lowest = after(trial, rank), after(trial, rank + 1), after(trial, rank + 2)
     yes = rank > 0  # not a literal, for which numba would compile the callees again
     # A model says little about a jump to another axis, so each axis is measured.
     by_axis = penalty.method == ONE_ENTRY and not plan.trusted
-    active, was_calm = first_rows(tile[2][1]), 0
+    (rounding, tol), active, was_calm = stage, first_rows(tile[2][1]), 0
     for _ in range(plan.steps):
         _measure_rows(tile, x, rounding, penalty, Sums(yes, yes, values, model.slope))
         before = get(values, 0)
@@ -116,7 +119,7 @@ def _run_stage(
         adapted = where(gained, greatest(eased, LEAST_CAUTION), least(raised, MOST_CAUTION))
         put(cautions, 0, where(active, adapted, caution))
         now = get(lowest if by_axis else values, 0)
-        calm = bits(magnitude(now - before) < magnitude(before) * plan.tol + TINY)
+        calm = bits(magnitude(now - before) < magnitude(before) * tol + TINY)
         active, was_calm = active & ~(calm & was_calm), calm
         if not active:
             break
@@ -136,7 +139,7 @@ def step_general(
     models: np.ndarray,
     scratch: np.ndarray,
 ) -> float:
-    """Improve X, then add to the columns' `values` and `models` unless they are empty.
+    """Improve X, then write the columns' `values` and `models` unless they are empty.
 
     `tiles` are the new, present and previous X; with no stages the first is only read. Returns
     X's penalty.
@@ -150,6 +153,8 @@ def step_general(
     by_line, table = after(by_row, 2 * stride), after(by_row, 3 * stride)
     sweep = Sweep(rank, columns, offset(features, 0), table, panel, by_row, by_line)
     penalties = 0.0
+    clear(offset(values, 0), values.size)
+    clear(offset(models, 0), models.size)
     for first in range(0, cells.height, ROWS):
         height, at, rounding = min(ROWS, cells.height - first), first * rank, plan.rounding
         tile, x = (sweep, cells, (first, height)), offset(tiles[0], at)
@@ -160,7 +165,12 @@ def step_general(
             put(row_cautions, 0, get(offset(cautions, first), 0))
             for stage in range(plan.stages):
                 rounding = plan.rounding * SHARPENING**stage
-                _run_stage(tile, x, rounding, penalty, model, offset(scales, 0), plan)
+                tol = (
+                    plan.tol
+                    if stage == plan.stages - 1 or penalty.method == GENERAL
+                    else max(plan.tol, _HASTE * rounding)
+                )
+                _run_stage(tile, x, (rounding, tol), penalty, model, offset(scales, 0), plan)
             put(offset(cautions, first), 0, get(row_cautions, 0))
         penalties += total_penalty(penalty, x, model, height)
         if len(values):

@@ -24,6 +24,8 @@ from seedbed.kernels.vectors import (
 ROWS = 64
 #: Stands in for zero under a fraction bar.
 TINY = 1e-150
+#: Terms of a product that are summed while their strip stays in the first cache.
+_DEPTH = 112
 
 
 def _vectors_of(lanes: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -145,15 +147,16 @@ def add_product(out: Any, left: Any, right: Any, shape: tuple[int, int, int]) ->
     Each sum runs in order of depth, so an entry does not depend on its neighbours.
     """
     (height, depth, width), (factors, down, across) = shape, left
-    at = 0
-    while at < width:
-        to, source = offset(out[0], at), offset(right[0], at)
-        if width - at >= TILE:
-            _add_wide(to, out[1], factors, down, across, source, right[1], height, depth)
-            at += TILE
-        elif width - at >= 2 * OCTET:
-            _add_double(to, out[1], factors, down, across, source, right[1], height, depth)
-            at += 2 * OCTET
-        else:
-            _add_narrow(to, out[1], factors, down, across, source, right[1], height, depth)
-            at += OCTET
+    for first in range(0, depth, _DEPTH):
+        part, count, at = offset(factors, first * across), min(_DEPTH, depth - first), 0
+        while at < width:
+            to, source = offset(out[0], at), offset(right[0], first * right[1] + at)
+            if width - at >= TILE:
+                _add_wide(to, out[1], part, down, across, source, right[1], height, count)
+                at += TILE
+            elif width - at >= 2 * OCTET:
+                _add_double(to, out[1], part, down, across, source, right[1], height, count)
+                at += 2 * OCTET
+            else:
+                _add_narrow(to, out[1], part, down, across, source, right[1], height, count)
+                at += OCTET

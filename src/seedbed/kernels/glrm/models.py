@@ -24,13 +24,15 @@ from seedbed.kernels.glrm.lines import (
     to_rows,
 )
 from seedbed.kernels.jit import helper, inlined, kernel
-from seedbed.kernels.vectors import bits, fused, greatest, least, offset, total, where
+from seedbed.kernels.vectors import bits, fused, greatest, least, offset, root, total, where
 
 #: How a regulariser is minimised with a model: in closed form, by coordinate descent, by trying
 #: each axis, or by proximal gradient steps.
 RIDGE, ENTRYWISE, ONE_ENTRY, GENERAL = range(4)
 #: Makes a singular model choose its shortest step, and is too small to slow any other.
 _DAMPING = 1e-11
+#: From this effort on, and up to this rank, coordinate descent ends with a Newton step.
+THOROUGH, _MOST_FACE_RANK = 16, 64
 
 
 class Penalty(NamedTuple):
@@ -50,7 +52,7 @@ class Model(NamedTuple):
 
 @helper
 def spare_lines(rank: int) -> int:
-    return 2 * rank + 3
+    return 2 * rank + 3 + (2 * rank + pair(rank, 0) if rank <= _MOST_FACE_RANK else 0)
 
 
 @inlined
@@ -135,6 +137,51 @@ def _descend_coordinates(model: Model, penalty: Penalty, x: Any, sweeps: int) ->
 
 
 @helper
+def _step_on_face(model: Model, penalty: Penalty, x: Any) -> None:
+    """After `_descend_coordinates`: a Newton step in the entries that are not 0, until one is.
+
+    Coordinate descent finds those entries quickly, but crawls along a narrow valley among them.
+    """
+    rank, slope, trial = model.rank, model.slope, model.spare
+    reaches, amount = after(trial, rank), after(trial, 2 * rank)
+    before, pulls, spare = after(amount, 1), after(amount, 3), after(amount, 3 + rank)
+    face = Model(rank, pulls, after(spare, rank), rank < 0, spare)
+    add_hessian_times(model, trial, slope)
+    for axis in range(rank):
+        reach, entry = get(reaches, axis), get(x, axis)
+        put(trial, axis, entry - get(slope, axis) * reach)
+        put(amount, 0, reach * penalty.gamma)
+        call_at(penalty.prox, after(trial, axis), amount, 1)
+        scale = where(entry == 0.0, 0.0, root(reach))  # gives the face a diagonal of ones
+        put(pulls, axis, (entry - get(trial, axis)) / reach * scale)
+        put(reaches, axis, scale)
+        for other in range(axis):
+            scaled = _entry(model, axis, other) * scale * get(reaches, other)
+            put(face.hessian, pair(axis, other), scaled)
+        put(face.hessian, pair(axis, axis), line_of(1.0))
+    clear(trial, rank * ROWS)
+    put(amount, 0, line_of(1.0))
+    _solve(face, np.float64(0.0), amount, trial)
+    share = line_of(1.0)
+    for axis in range(rank):
+        put(pulls, axis, get(trial, axis) * get(reaches, axis))
+        to_zero = (0.0 - get(x, axis)) / get(pulls, axis)
+        share = where(to_zero > 0.0, least(to_zero, share), share)
+    for axis in range(rank):
+        put(trial, axis, fused(get(pulls, axis), share, get(x, axis)))
+    project(penalty, trial, rank, amount)
+    call_at(penalty.value, x, before, rank)
+    call_at(penalty.value, trial, amount, rank)
+    change = (get(amount, 0) - get(before, 0)) * penalty.gamma
+    for axis in range(rank):
+        put(pulls, axis, (get(trial, axis) - get(x, axis)) * 0.5)
+    add_hessian_times(model, pulls, slope)
+    for axis in range(rank):
+        change = fused(get(pulls, axis) * 2.0, get(slope, axis), change)
+    copy_where(bits(change < 0.0), x, trial, rank)
+
+
+@helper
 def choose_axis(model: Model, penalty: Penalty, x: Any, first: int, last: int) -> None:
     """The best vector whose one entry is on an axis from `first` up to `last`."""
     rank, at_zero = model.rank, model.spare
@@ -199,6 +246,8 @@ def minimize(model: Model, penalty: Penalty, scales: Any, x: Any, effort: int) -
         _solve(model, penalty.gamma, scales, x)
     elif penalty.method == ENTRYWISE:
         _descend_coordinates(model, penalty, x, effort)
+        if effort >= THOROUGH and model.rank <= _MOST_FACE_RANK:
+            _step_on_face(model, penalty, x)
     elif penalty.method == ONE_ENTRY:
         choose_axis(model, penalty, x, np.int64(0), model.rank)
     else:

@@ -1,0 +1,116 @@
+"""GLRM beside scikit-learn's PCA, TruncatedSVD and NMF, and beside H2O.
+
+H2O is not started from here. To include it, run a node yourself and set SEEDBED_H2O to its URL.
+"""
+
+import functools
+import os
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.decomposition import NMF, PCA, TruncatedSVD
+
+from benchmarks.data import DATA, load
+from benchmarks.harness import OURS, Comparison, Contest, threads
+from seedbed import GLRM
+
+NON_NEGATIVE = {"regularization_x": "non_negative", "regularization_y": "non_negative"}
+_GAMMAS = {"gamma_x": 0.1, "gamma_y": 0.1, "scaling": "standardize"}
+#: A data set and our settings, all at rank 5.
+H2O_CASES = {
+    "letter, Huber": (
+        "letter",
+        {"loss": "huber", "regularization_x": "l1", "regularization_y": "quadratic", **_GAMMAS},
+    ),
+    "letter, non-negative": ("letter", {**NON_NEGATIVE, "gamma_x": 1, "gamma_y": 1}),
+    "adult": (
+        "adult",
+        {"regularization_x": "quadratic", "regularization_y": "quadratic", **_GAMMAS},
+    ),
+}
+
+
+def ours(rank, **settings):
+    return GLRM(rank, **{"scaling": None} | settings, n_jobs=threads(), random_state=0)
+
+
+def factors(model, rows):
+    return model.fit_transform(rows), model.components_
+
+
+def squared_error(rows, answer):
+    x, y = (np.asarray(factor, float) for factor in answer)
+    rows = rows.astype(float)
+    squares = rows.power(2).sum() if sparse.issparse(rows) else (rows**2).sum()
+    return squares - 2 * (rows @ y.T * x).sum() + (x.T @ x * (y @ y.T)).sum()
+
+
+def quadratic(name, dtype, rank):
+    rows = load(name, dtype)
+    if sparse.issparse(rows):
+        model, centred = ours(rank), rows
+        peers = {"scikit-learn": TruncatedSVD(rank, algorithm="arpack", random_state=0)}
+    else:
+        model, centred = ours(rank, scaling="demean"), rows - rows.mean(axis=0, dtype=float)
+        peers = {"scikit-learn": PCA(rank, random_state=0)}
+    models = {OURS: model, **peers}
+    entrants = {name: functools.partial(factors, each, rows) for name, each in models.items()}
+    return Contest(entrants, functools.partial(squared_error, centred))
+
+
+def non_negative(name, dtype, rank):
+    """Whole default fits. Ours must also end at or below the peer's error."""
+    rows = load(name, dtype)
+
+    def peer():
+        with warnings.catch_warnings(action="ignore"):
+            return factors(NMF(rank, random_state=0), rows)
+
+    entrants = {OURS: lambda: factors(ours(rank, **NON_NEGATIVE), rows), "scikit-learn": peer}
+    return Contest(entrants, functools.partial(squared_error, rows))
+
+
+def h2o_fit(table, settings):
+    """A call that trains on rows already uploaded, and gives the objective that H2O reports."""
+    import h2o
+
+    h2o.connect(url=os.environ["SEEDBED_H2O"], verbose=False)
+    h2o.no_progress()
+    frame = h2o.H2OFrame(pd.DataFrame(table).rename(columns=str), na_strings=["", "nan"])
+    given = {
+        key.replace("scaling", "transform"): value.title().replace("_", "")
+        if isinstance(value, str)
+        else value
+        for key, value in settings.items()
+    }
+
+    def train():
+        model = h2o.estimators.H2OGeneralizedLowRankEstimator(k=5, seed=1, **given)
+        model.train(training_frame=frame)
+        return model.objective()
+
+    return train
+
+
+def general(name, settings):
+    table = pd.read_csv(DATA / "adult.csv.gz") if name == "adult" else load(name, "float64")
+    entrants = {OURS: lambda: ours(5, **settings).fit(table).objective_}
+    if "SEEDBED_H2O" in os.environ:
+        entrants["h2o"] = h2o_fit(table, settings)
+    return Contest(entrants, float)
+
+
+def comparisons():
+    for group, target, contest, cases in (
+        ("quadratic", 1, quadratic, ("letter 5", "spam 10", "glove50 10", "mnist 32", "tfidf 32")),
+        ("non-negative", 2, non_negative, ("letter 5", "spam 10", "mnist 32", "tfidf 20")),
+    ):
+        for case in cases:
+            name, rank = case.split()
+            for dtype in ("float64", "float32")[: 1 + (name in ("letter", "mnist"))]:
+                prepare = functools.partial(contest, name, dtype, int(rank))
+                yield Comparison(f"glrm, {group}", f"{name} {dtype} k={rank}", target, prepare)
+    for case, (name, settings) in H2O_CASES.items():
+        yield Comparison("glrm, general", case, 30, functools.partial(general, name, settings))
