@@ -1,0 +1,1 @@
+"""Canopy clustering and its second stages, written against `rows.Rows`."""

@@ -1,0 +1,132 @@
+"""Making canopies (McCallum, Nigam and Ungar, 2000), a batch of centres at a time.
+
+The sequential rule takes the first listed row as a centre. Rows nearer than `loose` join its
+canopy, and rows nearer than `tight` leave the list. Whether a listed row becomes a centre depends
+only on the centres before it, so a batch settled among itself holds exactly the rule's next ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from seedbed.canopy.rows import BATCH_HITS, Crowded, Pace, Rows
+from seedbed.canopy.thresholds import Thresholds, refuse_crowding
+from seedbed.core.errors import InputError
+from seedbed.kernels.canopy import sweep
+from seedbed.kernels.canopy.sweep import Roll
+
+#: At the peak, while the lists of members become a matrix.
+BYTES_PER_MEMBER = 24
+
+
+class Canopies(NamedTuple):
+    centers: np.ndarray
+    membership: csr_array
+    labels: np.ndarray  #: the nearest centre among a row's canopies, or -1
+    distances: np.ndarray  #: to that centre
+
+
+class _Register:
+    """Who has joined which canopy so far."""
+
+    def __init__(self, rows: Rows, thresholds: Thresholds, only_listed: bool) -> None:
+        self._rows, self._thresholds, self._only_listed = rows, thresholds, only_listed
+        labels = np.full(rows.height, -1, np.int32)
+        self.roll = Roll(~rows.blank, labels, np.full(rows.height, np.inf))
+        self._wanted = self.roll.listed if only_listed else ~rows.blank
+        self._members, self._canopies = [labels[:0]], [labels[:0]]
+        self.count = self.entries = 0
+
+    def open(self, centers: Rows) -> int:
+        """Add a canopy for each centre. Returns the hits, with extra weight on wasted ones."""
+        hits = self._rows.within(centers, self._thresholds.loose, self._wanted)
+        kept = sweep.enrol(hits, self.count, self._thresholds.tight, self._only_listed, self.roll)
+        self._add(hits.rows[:kept].copy(), hits.queries[:kept].copy(), centers.height)
+        return kept + 8 * (len(hits.rows) - kept)
+
+    def isolate(self, rows: np.ndarray) -> None:
+        """Give each of these rows a canopy of its own."""
+        canopies = self.count + np.arange(len(rows), dtype=np.int32)
+        self.roll.labels[rows], self.roll.distances[rows] = canopies, 0.0
+        self._add(rows.astype(np.int32), canopies, len(rows))
+
+    def _add(self, members: np.ndarray, canopies: np.ndarray, count: int) -> None:
+        self._members.append(members)
+        self._canopies.append(canopies)
+        self.count, self.entries = self.count + count, self.entries + len(members)
+
+    def close(self, centers: np.ndarray) -> Canopies:
+        places = np.concatenate(self._members), np.concatenate(self._canopies)
+        self._members, self._canopies = [], []
+        matrix = coo_array((np.ones(self.entries, bool), places), (self._rows.height, self.count))
+        return Canopies(centers, matrix.tocsr(), self.roll.labels, self.roll.distances)
+
+
+def settle(batch: Rows, tight: float) -> np.ndarray:
+    """Which of these listed rows become centres, taking them in order."""
+    accepted = np.ones(batch.height, bool)
+    if batch.height > 1:
+        hits = batch.within(batch, tight, accepted)
+        order = np.argsort(hits.queries, kind="stable")
+        sweep.settle(hits.queries[order], hits.rows[order], accepted)
+    return accepted
+
+
+def next_listed(order: np.ndarray, listed: np.ndarray, count: int) -> np.ndarray:
+    """The places in `order` of its first `count` listed rows."""
+    window = 4 * count
+    while len(places := np.flatnonzero(listed[order[:window]])) < count and window < len(order):
+        window *= 4
+    return places[:count]
+
+
+def make_canopies(
+    rows: Rows, order: np.ndarray, thresholds: Thresholds, only_listed: bool, memory_limit: float
+) -> Canopies:
+    """Blank rows come last, each alone in its canopy."""
+    register, pace, centers = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit), []
+    listed, most = register.roll.listed, memory_limit / BYTES_PER_MEMBER
+    while len(places := next_listed(order, listed, pace.size)):
+        batch = order[places]
+        try:
+            accepted = batch[settle(rows.take(batch), thresholds.tight)]
+            hits = register.open(rows.take(accepted))
+        except Crowded:
+            pace.back_off()
+            continue
+        if (strays := listed[accepted]).any():
+            raise _not_a_distance(int(accepted[strays.argmax()]))
+        # Settling is wasted work once most of a batch is struck off by the rest.
+        pace.follow(hits + 64 * len(batch) * (len(batch) // len(accepted) - 1))
+        centers.append(accepted)
+        order = order[places[-1] + 1 :]
+        if register.entries > most / 32:
+            pending = np.count_nonzero(listed)
+            # Under the classic rule canopies shrink with the list, to half on average.
+            rate = register.entries / (rows.height - pending) / (1 + only_listed)
+            if (expected := register.entries + rate * pending) > most:
+                refuse_crowding(rows, thresholds, expected * BYTES_PER_MEMBER, memory_limit)
+    register.isolate(blanks := np.flatnonzero(rows.blank))
+    return register.close(np.concatenate([*centers, blanks]))
+
+
+def _not_a_distance(row: int) -> InputError:
+    return InputError(f"the metric puts row {row} at least `tight` from itself; it must give 0")
+
+
+def place_rows(
+    rows: Rows, centers: Rows, thresholds: Thresholds, only_listed: bool
+) -> Canopies:
+    """The canopies that new rows would have joined, had they come after every centre."""
+    register, pace = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit)
+    real = np.flatnonzero(~centers.blank)
+    if rows.height * len(real) < BATCH_HITS:
+        pace.size = pace.limit
+    while register.count < len(real):
+        try:
+            pace.follow(register.open(centers.take(real[register.count :][: pace.size])))
+        except Crowded:
+            pace.back_off()
+    register.count = centers.height
+    return register.close(np.arange(centers.height))

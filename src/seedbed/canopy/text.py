@@ -1,0 +1,70 @@
+"""From strings to TF-IDF vectors of their character trigrams."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from seedbed.canopy.rows import starts_of
+
+_LATIN_ACCENTS, _NOT_WORD = re.compile("[\u0300-\u036f]"), re.compile(r"[\W_]")
+_BITS = 21  # of a code point
+
+
+def _gap_unless_mark(found: re.Match[str]) -> str:
+    """In many scripts vowels are marks, which `re` does not count as part of a word."""
+    return found[0] if unicodedata.category(found[0])[0] == "M" else " "
+
+
+_ASCII = {code: _NOT_WORD.sub(" ", chr(code).lower()) for code in range(128)}
+
+
+def tidy(text: str) -> str:
+    """Lower case without accents, with one space for any run of spaces and punctuation."""
+    if text.isascii():
+        return " ".join(text.translate(_ASCII).split())
+    text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return " ".join(_NOT_WORD.sub(_gap_unless_mark, text).split())
+
+
+def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
+    """Counts with a column for each trigram that occurs, and those trigrams, sorted."""
+    tidied = [tidy(text) for text in texts]
+    padded = " " + " \n ".join(tidied) + " "
+    letters = np.frombuffer(padded.encode("utf-32-le"), np.uint32).astype(np.int64)
+    codes = letters[:-2] << 2 * _BITS | letters[1:-1] << _BITS | letters[2:]
+    inside = letters != ord("\n")
+    columns, trigrams = pd.factorize(codes[inside[:-2] & inside[1:-1] & inside[2:]], sort=True)
+    starts = starts_of(np.fromiter(map(len, tidied), np.int64, len(tidied)))
+    counts = csr_array((np.ones(len(columns)), columns, starts), (len(tidied), len(trigrams)))
+    counts.sum_duplicates()
+    return counts, trigrams
+
+
+class Vocabulary(NamedTuple):
+    trigrams: np.ndarray
+    #: Inverse document frequencies, smoothed as in scikit-learn. The last is for unseen trigrams.
+    weights: np.ndarray
+
+    @classmethod
+    def learn(cls, texts: Iterable[str]) -> tuple["Vocabulary", csr_array]:
+        counts, trigrams = _count_trigrams(texts)
+        holders = np.bincount(counts.indices, minlength=len(trigrams) + 1)
+        weights = 1 + np.log((1 + counts.shape[0]) / (1 + holders))
+        counts.data *= weights[counts.indices]
+        return cls(trigrams, weights), counts
+
+    def vectors(self, texts: Iterable[str]) -> csr_array:
+        """Unseen trigrams get columns after the known ones: they match nothing, but they count."""
+        counts, trigrams = _count_trigrams(texts)
+        known = len(self.trigrams)
+        places = pd.Index(self.trigrams).get_indexer(pd.Index(trigrams))
+        unseen = np.flatnonzero(places < 0)
+        places[unseen] = known + np.arange(len(unseen))
+        columns = places[counts.indices]
+        values = counts.data * self.weights[np.minimum(columns, known)]
+        return csr_array((values, columns, counts.indptr), (counts.shape[0], known + len(unseen)))

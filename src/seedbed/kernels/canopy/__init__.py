@@ -1,0 +1,1 @@
+"""Kernels for canopy clustering and its second stages."""
