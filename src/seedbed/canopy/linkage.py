@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.canopy.merging import BYTES_PER_EDGE, Merger, Merges, no_merges, select, stack
-from seedbed.canopy.pairs import Pairs
-from seedbed.canopy.rows import Rows, joined, only
+from seedbed.canopy.rows import Measure, Rows, joined, only
 from seedbed.canopy.thresholds import Spread
 from seedbed.core.errors import InputError
 from seedbed.kernels.canopy import graph
@@ -67,13 +66,13 @@ def _spanning_forest(height: int, close: Iterable[Hits]) -> Merges:
     return thinned(parts)
 
 
-def within_canopies(rows: Rows, pairs: Pairs, plan: Plan) -> Merges:
+def within_canopies(rows: Measure, covered: Iterable[Hits], plan: Plan) -> Merges:
+    """`covered` has each pair that shares a canopy, with its distance."""
     if plan.linkage == "single":
-        close = (only(hits, hits.distances < plan.height) for hits in pairs.measured(rows))
+        close = (only(hits, hits.distances < plan.height) for hits in covered)
         return _spanning_forest(rows.height, close)
-    plan.afford(len(pairs))
     merger = Merger(rows, plan.linkage == "average", plan.weights, plan.sources)
-    merger.connect(*joined(list(pairs.measured(rows))))
+    merger.connect(*_gather(covered, plan))
     merger.merge_below(plan.height, plan.n_clusters, last=True)
     return _sorted(stack(*merger.merges))
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from seedbed.canopy.rows import Rows, starts_of
+from seedbed.canopy.rows import Measure, starts_of
 from seedbed.kernels.canopy import graph
 from seedbed.kernels.canopy.dense import Groups
 
@@ -68,7 +68,7 @@ def no_merges() -> Merges:
 
 class Merger:
     def __init__(
-        self, rows: Rows, average: bool, weights: np.ndarray, sources: np.ndarray | None
+        self, rows: Measure, average: bool, weights: np.ndarray, sources: np.ndarray | None
     ) -> None:
         self.rows, self.count, self.merges = rows, rows.height, [no_merges()]
         #: A distance that clusters without an edge are at least apart, if one is known.

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from seedbed.canopy.rows import Rows
+from seedbed.canopy.rows import Measure
 from seedbed.core.threads import Threads
 from seedbed.kernels.canopy import sweep
 from seedbed.kernels.canopy.dense import Groups
@@ -59,7 +59,7 @@ class Pairs:
         for block in self.blocks():
             yield from zip(*block.T.tolist(), strict=True)
 
-    def measured(self, rows: Rows) -> Iterator[Hits]:
+    def measured(self, rows: Measure) -> Iterator[Hits]:
         """The pairs with their distances under another measure of the same rows."""
         for block in self.blocks():
             left, right = np.ascontiguousarray(block.T)

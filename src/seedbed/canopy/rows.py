@@ -55,11 +55,9 @@ class Pace:
         self.size = max(1, self.size // 8)
 
 
-class Rows(ABC):
-    """Rows and a distance. A blank row (no text, no direction) is infinitely far from all."""
+class Measure(ABC):
+    """A distance between rows. A blank row (no text, no direction) is infinitely far from all."""
 
-    #: The most queries that one search should have.
-    batch_limit = 1 << 15
     #: Whether a distance costs a call into Python, so that samples should be small.
     slow = False
 
@@ -68,14 +66,6 @@ class Rows(ABC):
         self.blank = np.zeros(height, bool) if blank is None else blank
         #: Exact distances computed so far.
         self.measured = 0
-
-    @abstractmethod
-    def take(self, rows: np.ndarray) -> "Rows":
-        """Some of the rows, in memory."""
-
-    @abstractmethod
-    def within(self, queries: "Rows", radius: float, wanted: np.ndarray) -> Hits:
-        """The wanted rows nearer than `radius` to each query. Neither may be blank."""
 
     @abstractmethod
     def _between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray: ...
@@ -88,6 +78,36 @@ class Rows(ABC):
         out[real] = self._between(left, right)
         self.measured += len(left)
         return out
+
+    def across(self, left: Groups, right: Groups, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum, and the greatest, of the distances across each pair of groups."""
+        widths = np.diff(right.starts)
+        firsts, out = starts_of(np.diff(left.starts) * widths), np.zeros((2, len(widths)))
+        for begin, end in pairwise([*range(0, firsts[-1], _PAIRS_AT_ONCE), firsts[-1]]):
+            places = np.arange(begin, end)
+            group = np.searchsorted(firsts, places, side="right") - 1
+            down, along = np.divmod(places - firsts[group], widths[group])
+            one = left.members[left.starts[group] + down]
+            other = right.members[right.starts[group] + along]
+            distances = self.between(one, other)
+            np.add.at(out[0], group, distances * weights[one] * weights[other])
+            np.maximum.at(out[1], group, distances)
+        return out
+
+
+class Rows(Measure):
+    """Rows that can also be searched by radius."""
+
+    #: The most queries that one search should have.
+    batch_limit = 1 << 15
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Rows":
+        """Some of the rows, in memory."""
+
+    @abstractmethod
+    def within(self, queries: "Rows", radius: float, wanted: np.ndarray) -> Hits:
+        """The wanted rows nearer than `radius` to each query. Neither may be blank."""
 
     def means(self, clusters: np.ndarray, weights: np.ndarray) -> "Rows | None":
         """A row for each cluster, no further apart than the clusters' rows are on average."""
@@ -110,21 +130,6 @@ class Rows(ABC):
             wanted[batch], waiting = False, waiting[len(batch) :]
             hits = hits._replace(queries=batch[hits.queries])
             yield only(hits, wanted[hits.rows] | (hits.queries < hits.rows))
-
-    def across(self, left: Groups, right: Groups, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum, and the greatest, of the distances across each pair of groups."""
-        widths = np.diff(right.starts)
-        firsts, out = starts_of(np.diff(left.starts) * widths), np.zeros((2, len(widths)))
-        for begin, end in pairwise([*range(0, firsts[-1], _PAIRS_AT_ONCE), firsts[-1]]):
-            places = np.arange(begin, end)
-            group = np.searchsorted(firsts, places, side="right") - 1
-            down, along = np.divmod(places - firsts[group], widths[group])
-            one = left.members[left.starts[group] + down]
-            other = right.members[right.starts[group] + along]
-            distances = self.between(one, other)
-            np.add.at(out[0], group, distances * weights[one] * weights[other])
-            np.maximum.at(out[1], group, distances)
-        return out
 
     def _collect(self, prepare: Callable[[], Search], units: int, cycles: float) -> Hits:
         """Run a search kernel over its units, with more room whenever it stops short."""

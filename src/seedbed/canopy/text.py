@@ -32,7 +32,7 @@ def tidy(text: str) -> str:
 
 
 def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
-    """Counts with a column for each trigram that occurs, and those trigrams, sorted."""
+    """Damped counts with a column for each trigram that occurs, and those trigrams, sorted."""
     tidied = [tidy(text) for text in texts]
     padded = " " + " \n ".join(tidied) + " "
     letters = np.frombuffer(padded.encode("utf-32-le"), np.uint32).astype(np.int64)
@@ -42,6 +42,7 @@ def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
     starts = starts_of(np.fromiter(map(len, tidied), np.int64, len(tidied)))
     counts = csr_array((np.ones(len(columns)), columns, starts), (len(tidied), len(trigrams)))
     counts.sum_duplicates()
+    counts.data **= 0.25  # a word said twice should hardly count for more
     return counts, trigrams
 
 
@@ -51,10 +52,13 @@ class Vocabulary(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Iterable[str]) -> tuple["Vocabulary", csr_array]:
+    def learn(cls, texts: Iterable[str], repeats: np.ndarray | None = None) -> tuple["Vocabulary", csr_array]:
+        """The vocabulary and the vectors of texts that each occur once, or `repeats` times."""
         counts, trigrams = _count_trigrams(texts)
-        holders = np.bincount(counts.indices, minlength=len(trigrams) + 1)
-        weights = 1 + np.log((1 + counts.shape[0]) / (1 + holders))
+        repeats = np.ones(counts.shape[0]) if repeats is None else repeats
+        by_entry = np.repeat(repeats, np.diff(counts.indptr))
+        holders = np.bincount(counts.indices, by_entry, len(trigrams) + 1)
+        weights = 1 + np.log((1 + repeats.sum()) / (1 + holders))
         counts.data *= weights[counts.indices]
         return cls(trigrams, weights), counts
 

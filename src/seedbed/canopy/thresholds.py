@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from seedbed.canopy.rows import Rows
+from seedbed.canopy.rows import Measure
 from seedbed.core.errors import InputError
 
 #: A jump by this factor in the sorted distances is taken for the gap between clusters.
@@ -24,7 +24,7 @@ class Thresholds(NamedTuple):
 class Spread:
     """Sorted distances of random pairs, or of all pairs if they are few. Always the same pairs."""
 
-    def __init__(self, rows: Rows, least_share: float) -> None:
+    def __init__(self, rows: Measure, least_share: float) -> None:
         """The sample is large enough to tell the distance at `least_share` of the pairs."""
         real, before = np.flatnonzero(~rows.blank), rows.measured
         count = int(max(20 / least_share, 500) if rows.slow else max(50 / least_share, 4000))
@@ -61,7 +61,7 @@ class Spread:
         return (below, above) if above > _GAP * below else None
 
 
-def for_vectors(rows: Rows, loose: float | None, tight: float | None) -> Thresholds:
+def for_vectors(rows: Measure, loose: float | None, tight: float | None) -> Thresholds:
     """Fill in what is missing. With neither, a tight ball holds about the square root of n rows."""
     if loose is not None and tight is not None:
         return Thresholds(loose, tight)
@@ -78,7 +78,7 @@ def for_vectors(rows: Rows, loose: float | None, tight: float | None) -> Thresho
     return Thresholds(max(tight, min(wider, tight * _WIDER)), tight)
 
 
-def text_radius(rows: Rows, loosest: float, neighbours: float) -> float:
+def text_radius(rows: Measure, loosest: float, neighbours: float) -> float:
     """`loosest`, or less if the average record would have more than that many neighbours."""
     if rows.height <= 2 * neighbours:
         return loosest
@@ -86,7 +86,7 @@ def text_radius(rows: Rows, loosest: float, neighbours: float) -> float:
     return min(loosest, spread.at(neighbours / rows.height))
 
 
-def for_text(rows: Rows, loose: float | None, tight: float | None) -> Thresholds:
+def for_text(rows: Measure, loose: float | None, tight: float | None) -> Thresholds:
     """Distances of trigram vectors mean much the same in all data, so only crowding moves these."""
     if loose is None and tight is not None:
         return Thresholds(max(tight, min(tight * _WIDER, (1 + tight) / 2)), tight)
@@ -95,7 +95,7 @@ def for_text(rows: Rows, loose: float | None, tight: float | None) -> Thresholds
     return Thresholds(loose, loose / _WIDER if tight is None else tight)
 
 
-def refuse_crowding(rows: Rows, thresholds: Thresholds, needed: float, limit: float) -> NoReturn:
+def refuse_crowding(rows: Measure, thresholds: Thresholds, needed: float, limit: float) -> NoReturn:
     """A row is in about as many canopies as the loose ball holds tight ones, so suggest fewer."""
     loose, tight = thresholds
     share = min(0.1, limit / 100 / rows.height**2)  # fits even if every row is a centre

@@ -3,6 +3,7 @@
 import numpy as np
 
 from seedbed.kmeans.seeding.bisecting import bisecting
+from seedbed.kmeans.seeding.canopy import from_canopies
 from seedbed.kmeans.seeding.furthest import furthest_first
 from seedbed.kmeans.seeding.parallel import parallel_plus_plus
 from seedbed.kmeans.seeding.plus_plus import plus_plus
@@ -26,6 +27,7 @@ SEEDINGS: dict[str, Seeding] = {
     "furthest": furthest_first,
     "k-means++": plus_plus,
     "k-means||": parallel_plus_plus,
+    "canopy": from_canopies,
     "bisecting": bisecting,
 }
 
