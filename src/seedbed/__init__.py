@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from seedbed.core.errors import InputError
+    from seedbed.estimators.canopy import Canopy
+    from seedbed.estimators.canopy_kmeans import CanopyKMeans
+    from seedbed.estimators.canopy_mixture import CanopyMixture
+    from seedbed.estimators.canopy_pairs import CanopyAgglomerative, CanopyDBSCAN
     from seedbed.estimators.glrm import GLRM
     from seedbed.estimators.kmeans import KMeans
     from seedbed.estimators.model_file import load
@@ -14,6 +18,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GLRM",
+    "Canopy",
+    "CanopyAgglomerative",
+    "CanopyDBSCAN",
+    "CanopyKMeans",
+    "CanopyMixture",
     "InputError",
     "KMeans",
     "initial_centers",
@@ -24,6 +33,11 @@ __all__ = [
 
 # Imported when first used, so that `seedbed --help` does not wait for numba.
 _HOMES = {
+    "Canopy": "estimators.canopy",
+    "CanopyAgglomerative": "estimators.canopy_pairs",
+    "CanopyDBSCAN": "estimators.canopy_pairs",
+    "CanopyKMeans": "estimators.canopy_kmeans",
+    "CanopyMixture": "estimators.canopy_mixture",
     "GLRM": "estimators.glrm",
     "InputError": "core.errors",
     "KMeans": "estimators.kmeans",

@@ -76,7 +76,7 @@ class EditRows(CustomRows):
         return cpdist(*pairs, scorer=self.metric, dtype=np.float64, workers=workers)
 
 
-def edit_rows(texts: np.ndarray, name: str, threads: Threads, blank: np.ndarray) -> EditRows:
+def edit_rows(texts: np.ndarray, name: str, threads: Threads, blank: np.ndarray | None) -> EditRows:
     from rapidfuzz import distance
 
     module, function = EDIT_DISTANCES[name]

@@ -65,7 +65,9 @@ class VectorRows(Rows):
             strip, point = np.zeros((store.width + 1, STRIP)), np.empty(store.width)
             dense.measure_groups(*arguments, strip, point, out, begin, end)
 
-        self.threads.over_rows(run, out.shape[1], 1, (count + 16 * out.size) * (4 + store.width / 4))
+        self.threads.over_rows(
+            run, out.shape[1], 1, (count + 16 * out.size) * (4 + store.width / 4)
+        )
         self.measured += count
         return out
 
@@ -87,7 +89,9 @@ class ScreenedRows(VectorRows):
             self._room = np.empty(shape, np.int32), np.empty(shape)
         height = store.block_height if screened else max(16, 32768 // store.width)
         spans = np.full((queries.height, -(-self.height // height), 2), -1, np.int32)
-        lists = Lists(spans, *(self._room or (np.empty((0, 0), np.int32), np.empty((0, 0)))), height)
+        lists = Lists(
+            spans, *(self._room or (np.empty((0, 0), np.int32), np.empty((0, 0)))), height
+        )
         doubts = queries.height * np.count_nonzero(wanted)
         if screened:
             squares = np.zeros(whole_tiles(self.height))

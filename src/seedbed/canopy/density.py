@@ -15,7 +15,7 @@ from seedbed.kernels.canopy.hits import Hits
 def dbscan(
     close: Iterable[Hits], weights: np.ndarray, min_samples: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and core rows. Clusters are numbered, and border rows given, as in scikit-learn."""
+    """Labels, and which rows are core. Numbering and border rows are as in scikit-learn."""
     height = len(weights)
     masses, parents = weights.copy(), np.arange(height, dtype=np.int32)
     held = [np.empty((2, 0), np.int32)]
@@ -32,4 +32,4 @@ def dbscan(
         border = core[other] & ~core[one]
         np.minimum.at(labels, one[border], labels[other[border]])
     labels[labels == height] = -1
-    return labels, np.flatnonzero(core)
+    return labels, core

@@ -46,7 +46,9 @@ def sample_centers(
     spread, share = Spread(rows, 1 / count), 2 / count
     while True:
         tight = spread.at(min(share, 0.5))
-        canopies = make_canopies(rows, np.arange(rows.height), Thresholds(tight, tight), True, np.inf)
+        canopies = make_canopies(
+            rows, np.arange(rows.height), Thresholds(tight, tight), True, np.inf
+        )
         if 2 * len(canopies.centers) >= count or share * len(spread.distances) < 1:
             break
         share /= 3

@@ -245,6 +245,8 @@ class Merger:
                 bound[absent] = np.maximum(bound[absent], self.floor or np.inf)
             pieces.append(self._whole(one[absent], other[absent]))
         every = stack(*pieces)
-        self._pieces = every._replace(left=parents.take(every.left), right=parents.take(every.right))
+        self._pieces = every._replace(
+            left=parents.take(every.left), right=parents.take(every.right)
+        )
         new = self._allowed(_Edges(left, right, known, bound, missing))
         self._edges = stack(select(edges, ~touched), new)

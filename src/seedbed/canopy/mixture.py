@@ -86,7 +86,9 @@ def expect(store: Any, model: Components, balls: Balls, summing: bool) -> Expect
     cuts = np.searchsorted(balls.groups.starts, np.arange(parts) * store.height / parts).tolist()
     calls = list(zip(cuts, [*cuts[1:], len(balls.radii)], strict=True))
     threads = store.threads.usable(store.height * (100 + model.factors.size / 8))
-    *sums, measured = (sum(each) for each in zip(*store.threads.map(run, calls, threads), strict=True))
+    *sums, measured = (
+        sum(each) for each in zip(*store.threads.map(run, calls, threads), strict=True)
+    )
     return Expectation(likelihoods, labels, Moments(*sums), measured)  # type: ignore[arg-type]
 
 

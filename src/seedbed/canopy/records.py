@@ -25,7 +25,8 @@ class RecordMeasure(Measure):
 
     def __init__(self, joined: Rows, fields: Sequence[np.ndarray]) -> None:
         super().__init__(joined.height, joined.threads, joined.blank)
-        self._joined, self._fields = joined, []
+        self.joined = joined
+        self._fields: list[tuple] = []
         for cells in fields if len(fields) > 1 else ():
             places, spellings = pd.factorize(cells)
             codes, values = pd.factorize(np.array([tidy(each) or None for each in spellings]))
@@ -35,6 +36,11 @@ class RecordMeasure(Measure):
                 weight = -np.log(np.square(present / present.sum()).sum())
                 rows = sparse_rows(Vocabulary.learn(values, present)[1], COSINE, self.threads)
                 self._fields.append((codes, weight, rows))
+
+    def take(self, rows: np.ndarray) -> "RecordMeasure":
+        some = RecordMeasure(self.joined.take(rows), ())
+        some._fields = [(codes[rows], *rest) for codes, *rest in self._fields]
+        return some
 
     def _blend(self, left: np.ndarray, right: np.ndarray, whole: np.ndarray) -> np.ndarray:
         sums, weights = np.zeros((2, len(left)))
@@ -47,11 +53,11 @@ class RecordMeasure(Measure):
         return (whole + np.divide(sums, weights, out=whole.copy(), where=weights > 0)) / 2
 
     def _between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return self._blend(left, right, self._joined.between(left, right))
+        return self._blend(left, right, self.joined.between(left, right))
 
     def candidates(self, radius: float) -> Iterator[Hits]:
         """The pairs whose joined text is nearer than `radius`, with their distance as records."""
-        for left, right, whole in self._joined.close_pairs(radius):
+        for left, right, whole in self.joined.close_pairs(radius):
             self.measured += len(left)
             yield Hits(left, right, self._blend(left, right, whole))
 

@@ -6,6 +6,7 @@ A back end supplies `take`, `within` and `between`. The rest has a default built
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -68,6 +69,10 @@ class Measure(ABC):
         self.measured = 0
 
     @abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the rows, in memory."""
+
+    @abstractmethod
     def _between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray: ...
 
     def between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -100,10 +105,6 @@ class Rows(Measure):
 
     #: The most queries that one search should have.
     batch_limit = 1 << 15
-
-    @abstractmethod
-    def take(self, rows: np.ndarray) -> "Rows":
-        """Some of the rows, in memory."""
 
     @abstractmethod
     def within(self, queries: "Rows", radius: float, wanted: np.ndarray) -> Hits:

@@ -115,9 +115,7 @@ def _not_a_distance(row: int) -> InputError:
     return InputError(f"the metric puts row {row} at least `tight` from itself; it must give 0")
 
 
-def place_rows(
-    rows: Rows, centers: Rows, thresholds: Thresholds, only_listed: bool
-) -> Canopies:
+def place_rows(rows: Rows, centers: Rows, thresholds: Thresholds, only_listed: bool) -> Canopies:
     """The canopies that new rows would have joined, had they come after every centre."""
     register, pace = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit)
     real = np.flatnonzero(~centers.blank)

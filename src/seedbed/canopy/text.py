@@ -52,7 +52,9 @@ class Vocabulary(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Iterable[str], repeats: np.ndarray | None = None) -> tuple["Vocabulary", csr_array]:
+    def learn(
+        cls, texts: Iterable[str], repeats: np.ndarray | None = None
+    ) -> tuple["Vocabulary", csr_array]:
         """The vocabulary and the vectors of texts that each occur once, or `repeats` times."""
         counts, trigrams = _count_trigrams(texts)
         repeats = np.ones(counts.shape[0]) if repeats is None else repeats

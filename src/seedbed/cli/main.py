@@ -15,6 +15,8 @@ from seedbed.core.errors import InputError
 #: Each is a function of that name in a module of that name here, with its examples in EXAMPLES.
 #: A module imports what is slow inside the function, so that --help does not wait for it.
 COMMANDS: list[str] = [
+    "canopy",
+    "dedupe",
     "glrm",
     "kmeans",
     "predict",

@@ -19,6 +19,9 @@ from seedbed.tables.outputs import whole_file
 
 #: The only classes that a file can name, and their modules in the package.
 LOADABLE = {
+    "Canopy": "estimators.canopy",
+    "CanopyKMeans": "estimators.canopy_kmeans",
+    "CanopyMixture": "estimators.canopy_mixture",
     "GLRM": "estimators.glrm",
     "KMeans": "estimators.kmeans",
 }

@@ -57,7 +57,11 @@ def find_nearest(
             while place < PLACES and near[place] <= reach:
                 square = distance(rows, row, points, np.int64(placed[place]))
                 if square < best or (square == best and placed[place] < labels[row]):
-                    best, labels[row], reach = square, placed[place], (root(square) + gap) * _ROUNDING
+                    best, labels[row], reach = (
+                        square,
+                        placed[place],
+                        (root(square) + gap) * _ROUNDING,
+                    )
                 place += 1
             measured += place
             if near[place] <= reach:

@@ -3,7 +3,7 @@
 The index holds each row's magnitudes at unit length, rarest column first. An entry's *tail* is
 the length of the row from that entry on. By Cauchy-Schwarz, all that two rows share from some
 column on adds at most the product of their tails there. So a search sums only the entries whose
-tails multiply to `rest` or more, and drops the rows that `rest` could not lift to the cosine needed.
+tails multiply to `rest` or more, and drops the rows that `rest` could not lift high enough.
 """
 
 from typing import NamedTuple

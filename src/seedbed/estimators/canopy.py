@@ -1,0 +1,210 @@
+"""The `Canopy` estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from seedbed.canopy.pairs import Pairs
+from seedbed.canopy.sweep import Canopies, make_canopies, place_rows
+from seedbed.canopy.thresholds import Thresholds, for_text, for_vectors
+from seedbed.core.errors import InputError
+from seedbed.core.randomness import Seed, generator
+from seedbed.core.threads import Threads
+from seedbed.core.wording import counted, number
+from seedbed.estimators.inputs import one_of
+from seedbed.estimators.lens import KINDS, Lens, memory_allowed, positive
+from seedbed.estimators.model_file import Saveable
+from seedbed.tables.kinds import is_table
+
+
+def note_columns(model: Any, X: Any, lens: Lens) -> None:
+    """Set the attributes that scikit-learn expects of the input, and `columns_`."""
+    for name in ("n_features_in_", "feature_names_in_"):
+        model.__dict__.pop(name, None)
+    model.columns_ = lens.columns
+    if is_table(X):
+        names = list(getattr(X, "column_names", X.columns))
+        model.n_features_in_ = len(names)
+        if all(isinstance(name, str) for name in names):
+            model.feature_names_in_ = np.array(names, object)
+    elif lens.width is not None:
+        model.n_features_in_ = lens.width
+
+
+class Canopy(Saveable, ClusterMixin, BaseEstimator):
+    """Overlapping canopies under a cheap distance, exactly as the sequential algorithm makes them.
+
+    Each listed row in turn becomes a centre. Rows nearer than `loose` join its canopy, and rows
+    nearer than `tight` leave the list. A blank record, or a zero row under cosine or Jaccard,
+    matches nothing and gets a canopy of its own, after the others.
+
+    Parameters
+    ----------
+    loose, tight : float or None
+        Whichever is None is chosen from the data.
+    metric : str or callable
+        "euclidean", "manhattan", "cosine", "jaccard", "text" (cosine of character trigrams), an
+        edit distance, or `metric(row, row)`. "auto" is "text" for text, and else "euclidean".
+    members : "remaining" or "all"
+        Whether only listed rows can join a canopy, or any. The centres are the same.
+    shuffle : bool
+        Take the rows in the order of `default_rng(random_state).permutation`, or as they come.
+    columns : list or None
+        The only columns to measure: names in a table, places in an array.
+    projection : int, array or None
+        Measure along that many principal directions, or after multiplying by this matrix.
+    standardize : bool or "auto"
+        Divide a table's numbers by their standard deviation. "auto" is off if all are numeric.
+    memory_limit : float or None
+        Bytes that the membership may take while it is built. None is a third of the machine's.
+    n_jobs : int or None
+        Threads; None is all cores. The result does not depend on it.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    center_indices_ : the row at the centre of each canopy
+    membership_ : sparse boolean array, rows by canopies
+    labels_, distances_ : the nearest centre among each row's canopies, and how far it is
+    loose_, tight_, metric_, columns_, n_canopies_
+    """
+
+    def __init__(
+        self,
+        loose: float | None = None,
+        tight: float | None = None,
+        *,
+        metric: Any = "auto",
+        members: str = "remaining",
+        shuffle: bool = True,
+        columns: Any = None,
+        projection: Any = None,
+        standardize: bool | str = "auto",
+        memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.loose = loose
+        self.tight = tight
+        self.metric = metric
+        self.members = members
+        self.shuffle = shuffle
+        self.columns = columns
+        self.projection = projection
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Make canopies of an array, a sparse matrix, a table or strings. `y` is ignored."""
+        loose = None if self.loose is None else positive("loose", self.loose)
+        tight = None if self.tight is None else positive("tight", self.tight)
+        if loose is not None and tight is not None and tight > loose:
+            raise InputError(f"tight ({tight:g}) must not be above loose ({loose:g})")
+        only_listed = one_of("members", self.members, ("remaining", "all")) == "remaining"
+        standardize = one_of("standardize", self.standardize, ("auto", True, False))
+        shuffle, random = (
+            one_of("shuffle", self.shuffle, (True, False)),
+            generator(self.random_state),
+        )
+        limit, threads = memory_allowed(self.memory_limit), Threads(self.n_jobs)
+        lens, items = Lens.learn(X, self.metric, self.columns, self.projection, standardize)
+        rows = lens.rows(items, threads)
+        by_trigrams = lens.form == "text" and lens.metric in ("text", *KINDS)
+        thresholds = (for_text if by_trigrams else for_vectors)(rows, loose, tight)
+        order = random.permutation(rows.height) if shuffle else np.arange(rows.height)
+        canopies = make_canopies(rows, order, thresholds, only_listed, limit)
+        self._keep(lens, items[canopies.centers], thresholds, only_listed, canopies)
+        note_columns(self, X, lens)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The nearest centre among each row's canopies, or -1 for a row that is in none."""
+        return self._place(X).labels
+
+    def membership(self, X: Any) -> sparse.csr_array:
+        """What `membership_` holds for the training rows, for any rows."""
+        return self._place(X).membership
+
+    def distances(self, X: Any) -> np.ndarray:
+        """Each row's distance to the centre that `predict` names; infinite if there is none."""
+        return self._place(X).distances
+
+    def pairs(self) -> Pairs:
+        """Each pair of rows that share a canopy, once: a stream whose `len` is their number."""
+        check_is_fitted(self)
+        return Pairs(self.membership_, Threads(self.n_jobs))
+
+    def summary(self) -> str:
+        """The thresholds and the sizes of the canopies, in a few lines."""
+        check_is_fitted(self)
+        height, sizes = len(self.labels_), np.bincount(self.membership_.indices)
+        metric = getattr(self.metric_, "__name__", self.metric_)
+        loose, tight = (
+            f"{number(value, 6)}{' (chosen)' * (given is None)}"
+            for value, given in ((self.loose_, self.loose), (self.tight_, self.tight))
+        )
+        canopies = "1 canopy" if len(sizes) == 1 else f"{len(sizes):,} canopies"
+        return (
+            f"{canopies} over {counted(height, 'row')}\n"
+            f"Distance: {metric}; loose {loose}, tight {tight}\n"
+            f"Rows in a canopy: least {sizes.min():,}, median {number(np.median(sizes))}, "
+            f"most {sizes.max():,}\n"
+            f"Canopies that a row is in: {number(sizes.sum() / height, 3)} on average"
+        )
+
+    def _place(self, X: Any) -> Canopies:
+        check_is_fitted(self)
+        lens, threads, centers = self._lens, Threads(self.n_jobs), self._centers
+        items = lens.items(X)
+        if sparse.issparse(items) != sparse.issparse(centers):
+            centers = centers.toarray() if sparse.issparse(centers) else sparse.csr_array(centers)
+        rows, thresholds = lens.rows(items, threads), Thresholds(self.loose_, self.tight_)
+        return place_rows(rows, lens.rows(centers, threads), thresholds, self._only_listed)
+
+    def _keep(
+        self, lens: Lens, centers: Any, thresholds: Thresholds, only_listed: bool, made: Canopies
+    ) -> None:
+        self._lens, self._centers, self._only_listed = lens, centers, only_listed
+        self.loose_, self.tight_ = thresholds
+        self.center_indices_, self.membership_, self.labels_, self.distances_ = made
+        self.metric_, self.columns_, self.n_canopies_ = lens.metric, lens.columns, len(made.centers)
+
+    def _state(self) -> dict[str, Any]:
+        made = self.center_indices_, self.membership_, self.labels_, self.distances_
+        seen = ("n_features_in_", "feature_names_in_")
+        return {
+            "lens": self._lens.to_state(),
+            "centers": self._centers,
+            "thresholds": (self.loose_, self.tight_),
+            "only_listed": self._only_listed,
+            "canopies": made,
+            "seen": {name: getattr(self, name) for name in seen if hasattr(self, name)},
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        made, lens = Canopies(*state["canopies"]), Lens.from_state(state["lens"])
+        if made.membership.shape != (len(made.labels), state["centers"].shape[0]):
+            raise ValueError("its centres, labels and membership disagree")
+        made.membership.sum_duplicates()
+        thresholds = Thresholds(*(positive("a threshold", each) for each in state["thresholds"]))
+        self._keep(lens, state["centers"], thresholds, state["only_listed"], made)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if name in state["seen"]:
+                setattr(self, name, state["seen"][name])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def fitted_canopy(given: Any, X: Any) -> Canopy:
+    """A copy of a second stage's `canopy`, fitted to its rows."""
+    if not isinstance(given, Canopy):
+        raise InputError(f"canopy must be a Canopy or None; got a {type(given).__name__}")
+    return clone(given).fit(X)

@@ -1,0 +1,104 @@
+"""The `CanopyKMeans` estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from seedbed.canopy.assignment import CanopyEngine
+from seedbed.canopy.homes import automatic_homes, make_homes
+from seedbed.core.progress import Listener
+from seedbed.core.randomness import Seed
+from seedbed.engine.passes import Engine
+from seedbed.estimators.canopy import fitted_canopy
+from seedbed.estimators.inputs import whole_number
+from seedbed.estimators.kmeans import KMeans
+from seedbed.kmeans.problem import Problem
+
+
+class CanopyKMeans(KMeans):
+    """Lloyd's k-means, measuring each row only against the centres placed in its canopy.
+
+    A row that its canopy leaves in doubt gets a full search. So whatever the canopy, the result is
+    that of `KMeans(refine="off")`, whose other parameters, methods and attributes this has.
+
+    Parameters
+    ----------
+    canopy : Canopy or None
+        A copy of it is fitted to the rows. None makes a few canopies for each cluster.
+
+    Attributes
+    ----------
+    n_distances_ : the distances to centres that the iterations computed, after seeding
+    canopy_ : the fitted copy, or None
+    """
+
+    refine, estimate_k, device = "off", False, "cpu"
+    min_size = max_size = fixed_centers = memory_limit = None
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        canopy: Any = None,
+        init: Any = "auto",
+        n_local_trials: int | None = None,
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        metric: str = "euclidean",
+        standardize: bool | str = "auto",
+        column_weights: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+        callback: Listener | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.canopy = canopy
+        self.init = init
+        self.n_local_trials = n_local_trials
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.standardize = standardize
+        self.column_weights = column_weights
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.callback = callback
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`. A row of weight w counts as w copies; `y` is ignored."""
+        self.canopy_ = None if self.canopy is None else fitted_canopy(self.canopy, X)
+        self._engines: list[CanopyEngine] = []
+        try:
+            super().fit(X, sample_weight=sample_weight)
+            self.n_distances_ = sum(sum(engine.measured) for engine in self._engines)
+        finally:
+            del self._engines
+        return self
+
+    def _problem(self, engine: Engine, space: Any) -> tuple[Problem, np.ndarray]:
+        problem, held = super()._problem(engine, space)
+        if hasattr(self, "_engines"):
+            engine.check()
+            if self.canopy_ is None:
+                # Placing k centres in each canopy should cost no more than measuring the rows.
+                k = whole_number("n_clusters", self.n_clusters)
+                homes = automatic_homes(
+                    engine, min(8 * k, max(engine.height // k, min(k, engine.height // 8)))
+                )
+            else:
+                homes = make_homes(engine, self.canopy_.center_indices_, self.canopy_.labels_)
+            self._engines.append(CanopyEngine(engine, homes))
+            problem.engine = self._engines[-1]
+        return problem, held
+
+    def _state(self) -> dict[str, Any]:
+        own = {name: getattr(self, name, None) for name in ("n_distances_", "canopy_")}
+        return super()._state() | own
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.n_distances_, self.canopy_ = state.pop("n_distances_"), state.pop("canopy_")
+        super()._restore(state)
