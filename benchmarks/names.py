@@ -2,44 +2,9 @@
 
 import numpy as np
 
-_ONSETS = [
-    "b",
-    "c",
-    "d",
-    "f",
-    "g",
-    "h",
-    "j",
-    "k",
-    "l",
-    "m",
-    "n",
-    "p",
-    "r",
-    "s",
-    "t",
-    "v",
-    "w",
-    "y",
-    "z",
-    "br",
-    "ch",
-    "cl",
-    "dr",
-    "fr",
-    "gr",
-    "kr",
-    "ph",
-    "sh",
-    "st",
-    "th",
-    "tr",
-]
-_VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "a", "e", "ai", "ea", "ee", "ie", "ou", "y"]
-_CODAS = [
-    *["n", "r", "l", "s", "m", "t", "k", "d", "n", "r", "l", "s", "ck", "ng", "ll", "rt", "nd"],
-    *[""] * 14,
-]
+_ONSETS = [*"bcdfghjklmnprstvwyz", "br", "ch", "cl", "dr", "fr", "gr", "kr", "ph", "sh", "st", "th"]
+_VOWELS = [*"aeiouaeioaey", "ai", "ea", "ee", "ie", "ou"]
+_CODAS = [*"nrlsmtkdnrls", "ck", "ng", "ll", "rt", "nd", *[""] * 14]
 
 
 def _words(count, syllables, random):
