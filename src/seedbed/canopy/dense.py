@@ -89,9 +89,8 @@ class ScreenedRows(VectorRows):
             self._room = np.empty(shape, np.int32), np.empty(shape)
         height = store.block_height if screened else max(16, 32768 // store.width)
         spans = np.full((queries.height, -(-self.height // height), 2), -1, np.int32)
-        lists = Lists(
-            spans, *(self._room or (np.empty((0, 0), np.int32), np.empty((0, 0)))), height
-        )
+        members, floors = self._room or (np.empty((0, 0), np.int32), np.empty((0, 0)))
+        lists = Lists(spans, members, floors, height)
         doubts = queries.height * np.count_nonzero(wanted)
         if screened:
             squares = np.zeros(whole_tiles(self.height))

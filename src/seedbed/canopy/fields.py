@@ -49,7 +49,7 @@ def holds_records(frame: pd.DataFrame) -> bool:
         values = pd.unique(cells.dropna())
         words = [len(str(value).split()) for value in values[:200]]
         varied = len(values) ** 2 > len(cells)
-        return varied and (len(texts) == frame.shape[1] or np.mean(words) >= 1.5)
+        return varied and (len(texts) == frame.shape[1] or sum(words) >= 1.5 * len(words))
 
     return 2 * len(texts) > frame.shape[1] and any(map(is_wordy, texts))
 

@@ -6,7 +6,7 @@ column on adds at most the product of their tails there. So a search sums only t
 tails multiply to `rest` or more, and drops the rows that `rest` could not lift high enough.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def measure_pairs(
 
 
 @inlined
-def _sum_heads(postings: Entries, asked: Entries, query: int, rest: float, scratch: Scratch) -> int:
+def _sum_heads(postings: Entries, asked: Entries, query: int, rest: float, scratch: Scratch) -> Any:
     sums, touched, count = scratch.sums, scratch.touched, np.uint64(0)
     for entry in range(asked.starts[query], asked.starts[query + 1]):
         rank, weight = asked.keys[entry], asked.weights[entry]
@@ -133,7 +133,7 @@ def _keep_alike(
             for entry in range(np.uint64(entries.starts[row]), np.uint64(entries.starts[row + 1])):
                 cosine += scratch.spread[entries.keys[entry]] * entries.weights[entry]
             touched[kept] = row
-            kept += cosine >= goal.cosine
+            kept += 1 if cosine >= goal.cosine else 0
     return kept
 
 

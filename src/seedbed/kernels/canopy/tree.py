@@ -104,12 +104,12 @@ def search(
             low = load_octet(tree.boxes, 2 * node * OCTET)
             high = load_octet(tree.boxes, (2 * node + 1) * OCTET)
             gap = greatest(greatest(low - point, point - high), 0.0)
-            last = np.int64(nodes[node, END])
+            last = nodes[node, END]
             if last > skips[query] and total(gap if kind == MANHATTAN else gap * gap) <= limit:
                 if nodes[node, CHILD]:
-                    node = np.int64(nodes[node, CHILD])
+                    node = nodes[node, CHILD]
                     continue
-                first = max(np.int64(nodes[node, BEGIN]), skips[query])
+                first = max(nodes[node, BEGIN], skips[query])
                 if used + last - first > len(out.rows):
                     return query, before[0], before[1]
                 measured += last - first
@@ -126,7 +126,7 @@ def search(
                         row, length = tree.order[place + index], finished(kind, lane(sums, index))
                         out.queries[used], out.rows[used], out.distances[used] = query, row, length
                         used += (length < radius) & wanted[row]
-            node = np.int64(nodes[node, AFTER])
+            node = nodes[node, AFTER]
             if not node:
                 break
     return end, used, measured
