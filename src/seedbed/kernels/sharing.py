@@ -229,7 +229,7 @@ class shared:
         cycles: float,
         scratch_bytes: int = 0,
     ) -> bool:
-        """Cover `range(height)` in pieces that start at multiples of `grain`. False if one fails."""
+        """Cover `range(height)` in pieces, cut at multiples of `grain`. False if one fails."""
         workers, board, room = threads.usable(cycles), _board, 0
         if workers > 1:
             workers = min(workers, -(-height // grain))
@@ -245,9 +245,7 @@ class shared:
         size = max(1, span // (grain * pieces)) * grain
         for begin in range(0, height, span):
             plan = room, scratch_bytes, begin, min(begin + span, height), size
-            if (
-                workers > 1 and not board.in_use.locked()
-            ):  # else another thread's fit has the helpers
+            if workers > 1 and not board.in_use.locked():  # else another fit has the helpers
                 with board.in_use:
                     board.invite(workers - 1)
                     succeeded = self._kernel(board.cells, (*plan, workers), arguments)

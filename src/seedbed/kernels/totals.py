@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.kernels.jit import inlined, kernel
+from seedbed.kernels.nearest import valid_lanes
 from seedbed.kernels.rows import (
     Points,
     Rows,
@@ -17,7 +18,7 @@ from seedbed.kernels.rows import (
     measure_length,
     weight_of,
 )
-from seedbed.kernels.sharing import Piece, shared
+from seedbed.kernels.sharing import Piece, atomic_add, shared
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import (
     OCTET,
@@ -41,13 +42,21 @@ from seedbed.kernels.vectors import (
 COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES, PEAK = range(6)
 TALLIES = 8  # a cache line, since threads write to neighbouring clusters
 _CANCELLED = 1e-6
-_BATCH = 1024
+BATCH = 1024
 _LOOK_AHEAD = 3
 
 
 class Totals(NamedTuple):
     sums: np.ndarray  # [cluster, high or low part, column padded to whole octets]
     tally: np.ndarray
+
+
+class Moves(NamedTuple):
+    """For each batch of rows, those that changed cluster."""
+
+    entries: np.ndarray  # [place from the batch's first row on, row or old or new cluster]
+    counts: np.ndarray
+    total: np.ndarray
 
 
 @inlined
@@ -77,53 +86,62 @@ def _is_in(piece: Piece, parts: int, cluster: int) -> bool:
 
 
 @shared
+def list_moves(
+    weights: np.ndarray, labels: np.ndarray, booked: np.ndarray, moves: Moves, piece: Piece
+) -> None:
+    """List the rows with weight whose label is not the cluster they are booked in."""
+    listed = 0
+    for start in range(piece.begin, piece.end, BATCH):
+        entries, count = offset(moves.entries, 3 * start), 0
+        for first in range(start, min(start + BATCH, piece.end), TILE):
+            same = bits(load_tile(labels, first) == load_tile(booked, first))
+            moved = valid_lanes(piece.end - first) & ~same
+            while moved:
+                row, at = first + lowest_bit(moved), 3 * count
+                entries[at], entries[at + 1], entries[at + 2] = row, booked[row], labels[row]
+                moved, booked[row] = moved & (moved - 1), labels[row]
+                count += weight_of(weights, row) > 0
+        moves.counts[start // BATCH] = count
+        listed += count
+    atomic_add(moves.total, 0, listed)
+
+
+@shared
 def book_moves(
     rows: Rows,
     weights: np.ndarray,
     points: Points,
     totals: Totals,
-    labels: np.ndarray,
-    booked: np.ndarray,
+    moves: Moves,
     parts: int,
     piece: Piece,
 ) -> None:
-    """Move each row from the cluster it is booked in to that of its label.
+    """Take each listed row out of its old cluster, if it had one, and add it to its new one.
 
     Threads share out the clusters, not the rows, so every sum is made in row order.
     """
-    moves = as_ints(on_stack(4 * 2 * (2 * _BATCH + _LOOK_AHEAD)))
-    for start in range(0, rows.height, _BATCH):
-        count = 0
-        for first in range(start, min(start + _BATCH, rows.height), TILE):
-            moved = ((1 << TILE) - 1) & ~bits(load_tile(labels, first) == load_tile(booked, first))
-            while moved:
-                row = first + lowest_bit(moved)
-                moved &= moved - 1
-                if row < rows.height and weight_of(weights, row) > 0:
-                    moves[2 * count], moves[2 * count + 1] = row - start, ~booked[row]
-                    count += (booked[row] >= 0) & (_is_in(piece, parts, booked[row]))
-                    moves[2 * count], moves[2 * count + 1] = row - start, labels[row]
-                    count += _is_in(piece, parts, labels[row])
+    mine = as_ints(on_stack(4 * 2 * (2 * BATCH + 1)))
+    for batch in range(len(moves.counts)):
+        entries, count = offset(moves.entries, 3 * batch * BATCH), 0
+        for at in range(0, 3 * moves.counts[batch], 3):
+            row, old, new = entries[at], entries[at + 1], entries[at + 2]
+            mine[2 * count], mine[2 * count + 1] = row, ~old
+            count += (old >= 0) & _is_in(piece, parts, old)
+            mine[2 * count], mine[2 * count + 1] = row, new
+            count += _is_in(piece, parts, new)
         for move in range(count):
             if rows.width > 8:
-                expect(rows, start + moves[2 * min(move + _LOOK_AHEAD, count - 1)])
-            row, cluster = start + moves[2 * move], np.int64(moves[2 * move + 1])
+                expect(rows, np.int64(mine[2 * min(move + _LOOK_AHEAD, count - 1)]))
+            row, cluster = np.int64(mine[2 * move]), np.int64(mine[2 * move + 1])
             weight = weight_of(weights, row)
-            if cluster < 0:
-                cluster, weight = ~cluster, -weight
-            _book(rows, row, weight, points, totals, cluster)
-
-
-@kernel
-def count_moves(height: int, weights: np.ndarray, labels: np.ndarray, booked: np.ndarray) -> int:
-    moved = 0
-    if len(weights):
-        for row in range(height):
-            moved += (labels[row] != booked[row]) & (weights[row] > 0)
-    else:
-        for row in range(height):
-            moved += labels[row] != booked[row]
-    return moved
+            _book(
+                rows,
+                row,
+                -weight if cluster < 0 else weight,
+                points,
+                totals,
+                max(cluster, ~cluster),
+            )
 
 
 @shared
@@ -197,10 +215,8 @@ def add_by_label(
 
 
 @kernel
-def close_books(totals: Totals, labels: np.ndarray, booked: np.ndarray) -> float:
-    """Note that every move is booked, and return the total error, or NaN if too much cancelled."""
-    for row in range(len(labels)):
-        booked[row] = labels[row]
+def total_error(totals: Totals) -> float:
+    """NaN if too many digits have cancelled."""
     inertia = largest = 0.0
     for cluster in range(len(totals.tally)):
         tally = totals.tally[cluster]

@@ -16,9 +16,7 @@ from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import Effort, add_centers, breathe, remove_centers
 
-_POLISH = Effort(
-    depth=2, patience=1, least_gain=1e-3, settled=1e-2, budget=math.inf, single_rounds=0
-)
+_POLISH = Effort(2, 1, least_gain=1e-3, luck=0.2, settled=1e-2, budget=math.inf, single_rounds=0)
 _GROWING = 3e-2
 _REFERENCE_ROWS, _SHAPE_ROWS, _SHAPE_CELLS = 2000, 400, 4_000_000
 

@@ -5,6 +5,9 @@ import numpy as np
 from seedbed.core.records import Step
 from seedbed.kmeans.problem import Problem
 
+#: Iterations over which `relax` expects its present saving to last.
+_HORIZON = 25
+
 
 class Run:
     """Centres, and the rows assigned to them. Whoever changes `centers` then calls `assign`."""
@@ -80,12 +83,18 @@ class Run:
                 self.stop_reason = "tol" if shift and self.sums.moved else "converged"
                 return
 
-    def relax(self, settled: float) -> None:
-        """Iterate, unrecorded, until a step saves under this share of a mean cluster's error."""
+    def relax(self, settled: float, goal: float = np.inf) -> None:
+        """Iterate, unrecorded, until a step saves under this share of a mean cluster's error.
+
+        It gives up sooner if the error is not falling fast enough to get down to `goal`.
+        """
         share = settled / (len(self.centers) - len(self.parked()))
         for iteration in range(self.problem.max_iter):
             before = self.sums.inertia
             self.move_centers(every=not iteration)
             self.assign()
-            if not self.sums.moved or before - self.sums.inertia <= share * before:
+            saved = before - self.sums.inertia
+            if not self.sums.moved or saved <= max(
+                share * before, (self.sums.inertia - goal) / _HORIZON
+            ):
                 return

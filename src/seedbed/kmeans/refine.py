@@ -17,29 +17,32 @@ from seedbed.kmeans.lloyd import Run
 
 class Effort(NamedTuple):
     depth: int  #: the most centres that one breath adds
-    patience: int  #: failed breaths at each depth before the next is shallower
+    patience: int  #: the most failed breaths at one depth before the next is shallower
     least_gain: float  #: the share of the error that a breath must save to count as a success
-    settled: float  #: iterations stop at this share of the mean cluster's error
+    luck: float  #: the spread of the random factors on a breath's choices, after a failure
+    settled: float  #: iterations stop when they save this share of a mean cluster's error
     budget: float  #: in multiples of the work that Lloyd's iteration took
     single_rounds: int
 
 
 EFFORTS = {
-    "quick": Effort(5, 1, 3e-4, 3e-3, 4, 3),
-    "thorough": Effort(6, 6, 1e-5, 1e-3, 200, 50),
+    "quick": Effort(5, 1, 3e-4, 0.2, 2e-3, 2.5, 2),
+    "thorough": Effort(6, 10, 1e-4, 0.5, 1e-3, 22, 10),
 }
 #: However quick the first descent, this many cycles are never thought too much.
-_LEAST_BUDGET = 4e7
+_LEAST_BUDGET = 2e7
+#: The extra centres need settle only this far to show which ones matter.
+_INHALED = 1e-2
 
 
 def spare_centers(effort: Effort, k: int) -> int:
-    return min(effort.depth + k // 64, (k + 1) // 2)
+    return min(effort.depth + k // 64, max(1, k // 2))
 
 
 def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
     """Lower the run's error, and leave it where Lloyd's iteration would stop."""
     problem = run.problem
-    limit = run.assignment.work + effort.budget * max(run.assignment.work, _LEAST_BUDGET)
+    limit = run.assignment.work + max(effort.budget * run.assignment.work, _LEAST_BUDGET)
     breathe(run, effort, random, limit)
     if problem.rule.is_mean:
         for _ in range(effort.single_rounds):
@@ -54,28 +57,31 @@ def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
 def breathe(run: Run, effort: Effort, random: np.random.Generator, work_limit: float) -> None:
     problem, best, least = run.problem, run.centers.copy(), run.sums.inertia
     depth = min(len(run.parked()), spare_centers(effort, len(best) - len(run.parked())))
-    failures = breaths = 0
+    failures = successes = breaths = 0
     while depth and least > 0 and run.assignment.work < work_limit and not problem.monitor.stopped:
-        added = add_centers(run, _crowded(run, depth, random if failures else None), random)
-        run.relax(effort.settled * 3)
-        remove_centers(run, added)
-        run.relax(effort.settled)
+        # After a failure the same choices would only fail again.
+        luck = np.exp(effort.luck * (breaths > successes) * random.standard_normal((2, len(best))))
+        added = add_centers(run, _crowded(run, depth, luck[0]), random)
+        run.relax(_INHALED)
+        remove_centers(run, added, luck[1])
+        run.relax(effort.settled, goal=least)
         inertia, breaths = run.sums.inertia, breaths + 1
-        if inertia > least * (1 - effort.least_gain):
-            failures += 1
-            depth = (depth - 1 - depth // 8) if failures % effort.patience == 0 else depth
+        if inertia < least * (1 - effort.least_gain):
+            successes += 1
+        elif (failures := failures + 1) >= min(effort.patience, 3 * successes):
+            depth, failures = depth - 1 - depth // 8, 0  # rugged data earns more patience
         if inertia < least:
             best, least = run.centers.copy(), inertia
             run.history.append(Step("refine", breaths, inertia, run.sums.moved))
+        else:
+            run.centers[:] = best
+            run.assign()
         problem.monitor.report("refine", breaths, breaths + depth * effort.patience, least)
-    if run.sums.inertia > least:
-        run.centers[:] = best
-        run.assign()
 
 
-def _crowded(run: Run, count: int, random: np.random.Generator | None) -> np.ndarray:
+def _crowded(run: Run, count: int, luck: np.ndarray) -> np.ndarray:
     """The clusters with the most error; given `random`, with some luck in it."""
-    errors = run.sums.errors * (random.random(len(run.centers)) if random else 1.0)
+    errors = run.sums.errors * luck
     chosen = np.argsort(-errors, kind="stable")[:count]
     return chosen[errors[chosen] > 0]
 
@@ -90,9 +96,9 @@ def add_centers(run: Run, clusters: np.ndarray, random: np.random.Generator) -> 
     return len(clusters)
 
 
-def remove_centers(run: Run, count: int) -> None:
+def remove_centers(run: Run, count: int, luck: np.ndarray | float = 1.0) -> None:
     """Park the centres that would be missed least, but never one with its nearest neighbour."""
-    costs = run.assignment.removal_costs()
+    costs = run.assignment.removal_costs() * luck
     costs[run.parked()] = costs[: run.problem.n_held] = np.inf
     for _ in range(count):
         leaving = costs.argmin()

@@ -8,7 +8,7 @@ from seedbed.engine.passes import Description, Picks, SizeLimits, Sums
 from seedbed.engine.shards.cpu import RowStore, Search, aligned_zeros, whole_tiles
 from seedbed.engine.shards.limited import LimitedSearch
 from seedbed.kernels import moves, totals
-from seedbed.kernels.totals import Totals
+from seedbed.kernels.totals import Moves, Totals
 from seedbed.kernels.vectors import OCTET
 
 #: What Python spends on one pass, whatever its size.
@@ -21,6 +21,8 @@ class CpuAssignment:
         self._store, self._limits = store, limits
         self._labels = np.zeros(whole_tiles(store.height), np.int32)
         self._booked = self._labels - 1  # where each row is counted in the totals
+        batches = np.empty(-(-store.height // totals.BATCH), np.int64)
+        self._moves = Moves(np.empty((store.height, 3), np.int32), batches, np.zeros(1, np.int64))
         self._points = store.points(np.zeros((n_clusters, store.width)))
         self._shift = np.empty(n_clusters)
         self._totals = Totals(
@@ -54,15 +56,17 @@ class CpuAssignment:
         return self._book()
 
     def _book(self) -> Sums:
-        store, labels, booked = self._store, self._labels, self._booked
-        moved = totals.count_moves(store.height, store.weights, labels, booked)
+        store, moves = self._store, self._moves
+        moves.total[0], arguments = 0, (store.weights, self._labels, self._booked, moves)
+        totals.list_moves(store.threads, arguments, store.height, totals.BATCH, 2 * store.height)
+        moved = moves.total.item()
         cycles = moved * (20 + 3 * store.distance_cycles)
         self.work += cycles + _PASS_CYCLES
         if moved:
             parts = store.threads.usable(cycles)
-            arguments = store.rows, store.weights, self._points, self._totals, labels, booked, parts
-            totals.book_moves(store.threads, arguments, parts, 1, cycles)
-        inertia = totals.close_books(self._totals, labels, booked)
+            booking = store.rows, store.weights, self._points, self._totals, moves, parts
+            totals.book_moves(store.threads, booking, parts, 1, cycles)
+        inertia = totals.total_error(self._totals)
         if math.isnan(inertia):
             tally = self._totals.tally
             tally[:, totals.ERROR] = tally[:, totals.PEAK] = errors = self.describe().errors
