@@ -37,18 +37,15 @@ def _average(
 def _draw_far(
     rows: Rows, members: np.ndarray, weights: np.ndarray, points: Points, point: int, share: float
 ) -> int:
-    """Draw a member by squared distance from a point, in one pass. -1 if all are on it."""
-    whole, drawn = 0.0, -1
+    """Draw a member by its weighted squared distance from a point."""
+    left = 0.0
     for place in range(len(members)):
-        mass = weights[place] * distance(rows, members[place], points, point)
-        whole += mass
-        if mass > 0:
-            # Keep or replace, then stretch the share so that it is uniform again.
-            if share * whole < mass or drawn < 0:
-                drawn, share = place, share * whole / mass
-            else:
-                share = (share * whole - mass) / (whole - mass)
-    return drawn
+        left += share * weights[place] * distance(rows, members[place], points, point)
+    for place in range(len(members)):
+        left -= weights[place] * distance(rows, members[place], points, point)
+        if left < 0:
+            return place
+    return len(members) - 1
 
 
 @kernel
@@ -78,7 +75,7 @@ def halve(
         for column in range(rows.width):
             means[span, column] = points.coordinates[_WHOLE, column]
         for half in range(2):
-            seed = max(0, _draw_far(rows, members, weights, points, source, shares[span, half]))
+            seed = _draw_far(rows, members, weights, points, source, shares[span, half])
             _average(rows, members[seed : seed + 1], weights[seed : seed + 1], sums, points, half)
             source = half
         for _ in range(_ITERATIONS):

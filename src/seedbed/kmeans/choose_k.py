@@ -94,6 +94,7 @@ class _Ladder:
 def estimate_k(problem: Problem, limit: int) -> Choice:
     engine = problem.engine
     engine.check()
+    problem.require_weight()
     limit = min(limit, max(2, engine.height // 2), engine.height)
     ladder = _Ladder(problem, limit, _Chance(engine, limit))
     ladder.climb()

@@ -65,6 +65,8 @@ def _one_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
 def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
     """The run with the least error; of equals, the first."""
     n_init, n_clusters, one_run = plan.n_init, plan.k, partial(_one_run, problem, plan)
+    if not problem.rule.is_mean:
+        problem.require_weight()
     plain = problem.rule.is_mean and not problem.n_held and not plan.numbered
     if plan.effort and plain and problem.engine.width == 1 and plan.limits is None:
         return descend(problem, optimal_centers(problem.engine, plan.k), None, random)

@@ -40,14 +40,17 @@ class Run:
         empty = (self.sums.counts[held:] == 0).nonzero()[0]
         return held + empty[self.centers[held + empty, 0] < np.inf] if len(empty) else empty
 
-    def refill(self, empty: np.ndarray) -> bool:
-        """Give each empty cluster a different far row. False if every row is on its centre."""
+    def refill(self, empty: np.ndarray, rows_kept: int = 1) -> bool:
+        """Give each empty cluster a different far row. False if every row is on its centre.
+
+        A cluster that gives a row keeps at least `rows_kept`.
+        """
         picks, donors = self.assignment.furthest(min(8 * len(empty) + 32, 256 + len(empty)))
         far = picks.squares > self.problem.rule.negligible
         left = self.sums.counts.copy()
         taken: dict[bytes, int] = {}
         for row, point, donor in zip(picks.rows[far], picks.points[far], donors[far], strict=True):
-            can_give = left[donor] > 1 or donor < self.problem.n_held
+            can_give = left[donor] > rows_kept or donor < self.problem.n_held
             if can_give and len(taken) < len(empty) and point.tobytes() not in taken:
                 taken[point.tobytes()] = row
                 left[donor] -= 1

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from seedbed.core.errors import InputError
 from seedbed.core.progress import Monitor
 from seedbed.core.records import Metrics
 from seedbed.engine.passes import Assignment, Engine, SizeLimits, Sums
@@ -21,6 +22,10 @@ class Problem:
     n_held: int = 0
     limits: SizeLimits | None = None
     _totss: float | None = None
+
+    def require_weight(self) -> None:
+        if not len(self.engine.draw(np.zeros(1))):
+            raise InputError("every row with weight is zero, so none has a direction for cosine")
 
     def totss(self, sums: Sums) -> float:
         """The error of a single cluster. Any assignment's sums give its centre."""

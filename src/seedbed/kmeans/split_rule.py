@@ -11,6 +11,7 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
     """A run at the chosen k, with its clusters in the order they were made."""
     engine, rule = problem.engine, problem.rule
     engine.check()
+    problem.require_weight()
     numeric, n_variables = rule.variables(engine.width)
     least_gain = min(0.8, 0.02 + 10 / engine.height + 2.5 / n_variables**2)
     least_moves = max(1, int(1e-4 * engine.height))

@@ -31,7 +31,7 @@ def absorb(problem: Problem, centers: np.ndarray, past: Past, k: int) -> tuple[R
     places = np.arange(k) * (np.arange(k) < known)  # copies of centre 0 attract no rows
     run = Run(problem, centers[places])
     if known < k:
-        run.refill(np.arange(known, k))
+        run.refill(np.arange(known, k), rows_kept=0)
     old_weights, means = (
         np.where(np.arange(k) < known, past.weights[places], 0.0),
         past.means[places],

@@ -22,10 +22,15 @@ def plus_plus(request: Request) -> np.ndarray:
     return np.array(centers)
 
 
+def _pool_size(chosen: int, wanted: int, trials: int, limit: int) -> int:
+    """Enough for a third more centres, after which too many candidates would be rejected."""
+    steps = min(chosen / 3, 1.3 * (wanted - chosen))
+    return max(trials, min(int(steps * max(trials, 3)) // 8 * 8, limit))
+
+
 def _use_one_pool(request: Request, cover: Cover, centers: list[np.ndarray], trials: int) -> bool:
     """Add as many centres as one pool yields. False if no row is left to draw."""
-    steps = min(len(centers) / 3, 1.3 * (request.n_clusters - len(centers)))
-    size = max(trials, min(int(steps * max(trials, 3)) // 8 * 8, cover.pool_limit))
+    size = _pool_size(len(centers), request.n_clusters, trials, cover.pool_limit)
     shares, chances = request.random.random((2, size))
     rows = cover.draw(shares)
     if not len(rows):
