@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -127,3 +128,13 @@ def test_scikit_learn_conventions(model):
     }
     # Random starts differ between weighted and repeated rows, as they do in scikit-learn.
     assert not {name: why for name, why in failed.items() if not seeded(name)}
+
+
+def test_kmeans_on_a_mixed_table_saves_and_loads(tmp_path):
+    table = pd.DataFrame(blobs(0, 300, count=4), columns=["x", "y"]).assign(kind=[*"abc"] * 100)
+    ours = CanopyKMeans(4, canopy=Canopy(columns=["x"]), random_state=0).fit(table)
+    assert (ours.labels_ == KMeans(4, refine="off", random_state=0).fit_predict(table)).all()
+    ours.save(tmp_path / "m.npz")
+    loaded = seedbed.load(tmp_path / "m.npz")
+    assert (type(loaded), loaded.n_distances_) == (CanopyKMeans, ours.n_distances_)
+    assert (loaded.predict(table) == ours.labels_).all()

@@ -78,6 +78,19 @@ def test_a_wide_enough_canopy_is_exact_and_measures_each_pair_once(seed, linkage
     assert model.n_distances_ == calls.total() == len(calls) < 90 * 89 / 2
 
 
+@pytest.mark.parametrize("linkage", ["average", "complete"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_finishing_from_a_table_gives_the_same_tree(linkage, metric, monkeypatch):
+    monkeypatch.setattr("seedbed.canopy.linkage._PATIENCE", 0)
+    monkeypatch.setattr("seedbed.canopy.table._CELLS_AT_ONCE", 7000)
+    X = blobs(0, 900, 20)
+    X[:30] = X[np.arange(30) % 4 + 30]
+    tree = hierarchy.linkage(pdist(X, SCIPY_NAMES.get(metric, metric)), linkage)
+    model = CanopyAgglomerative(9, linkage=linkage, metric=metric).fit(X)
+    np.testing.assert_allclose(model.linkage_matrix_[:, 2], tree[:, 2], atol=1e-9)
+    assert model.labels_.tolist() == in_order(hierarchy.fcluster(tree, 9, "maxclust"))
+
+
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_ties_leave_the_number_of_clusters_asked_for(linkage):
     grid = np.argwhere(np.ones((12, 12)))

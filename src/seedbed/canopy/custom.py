@@ -14,10 +14,12 @@ from seedbed.kernels.canopy.hits import Hits
 EDIT_DISTANCES = {
     "levenshtein": ("Levenshtein", "distance"),
     "damerau_levenshtein": ("DamerauLevenshtein", "distance"),
+    "osa": ("OSA", "distance"),
     "indel": ("Indel", "distance"),
     "normalized_levenshtein": ("Levenshtein", "normalized_distance"),
     "normalized_damerau_levenshtein": ("DamerauLevenshtein", "normalized_distance"),
     "normalized_indel": ("Indel", "normalized_distance"),
+    "normalized_osa": ("OSA", "normalized_distance"),
     "jaro": ("Jaro", "distance"),
     "jaro_winkler": ("JaroWinkler", "distance"),
 }

@@ -4,13 +4,14 @@ Without given canopies, every row or cluster is the centre of one, and their rad
 stages. All merges under a stage's radius are then exactly those of unrestricted linkage.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from seedbed.canopy.merging import BYTES_PER_EDGE, Merger, Merges, no_merges, select, stack
 from seedbed.canopy.rows import Measure, Rows, joined, only
+from seedbed.canopy.table import merge_all, table_cycles
 from seedbed.canopy.thresholds import Spread
 from seedbed.core.errors import InputError
 from seedbed.kernels.canopy import graph
@@ -18,6 +19,8 @@ from seedbed.kernels.canopy.hits import Hits
 
 #: Neighbours that a stage aims to give the average cluster.
 _NEIGHBOURS = 6
+#: Cycles that rounds can always take before a full table is thought of.
+_PATIENCE = 2e8
 
 
 class Plan(NamedTuple):
@@ -75,6 +78,25 @@ def within_canopies(rows: Measure, covered: Iterable[Hits], plan: Plan) -> Merge
     merger.connect(*_gather(covered, plan))
     merger.merge_below(plan.height, plan.n_clusters, last=True)
     return _sorted(stack(*merger.merges))
+
+
+def until_enough(
+    rows: Measure, covered: Iterable[Hits], plan: Plan, enough: Callable[[np.ndarray, float], bool]
+) -> tuple[Merges, float]:
+    """As `within_canopies`, but asks on the way up whether the heights so far are enough.
+
+    Also returns the height reached.
+    """
+    if plan.linkage == "single":
+        return within_canopies(rows, covered, plan), plan.height
+    merger = Merger(rows, plan.linkage == "average", plan.weights, plan.sources)
+    merger.connect(*_gather(covered, plan))
+    for height in np.linspace(plan.height / 2, plan.height, 7):
+        merger.merge_below(height, plan.n_clusters, last=height == plan.height)
+        merges = _sorted(stack(*merger.merges))
+        if enough(merges.heights, height):
+            break
+    return merges, float(height)
 
 
 def _next_radius(rows: Rows, neighbours: float, reached: float, plan: Plan) -> float:
@@ -141,7 +163,11 @@ def in_stages(rows: Rows, plan: Plan) -> Merges:
         plan.afford(merger.n_edges + len(hits.rows))
         merger.connect(*hits)
         merger.floor = radius
-        merger.merge_below(radius, plan.n_clusters, last=radius >= plan.height)
+        by_table = table_cycles(rows, before, plan.memory_limit) if plan.sources is None else np.inf
+        budget = max(_PATIENCE, by_table / 3)
+        if not merger.merge_below(radius, plan.n_clusters, radius >= plan.height, budget, 1 / 16):
+            rest = merge_all(rows, merger.clusters(), plan.weights, plan.linkage == "average")
+            return _sorted(stack(*merger.merges, select(rest, rest.heights < plan.height)))
         if merger.count > 0.7 * before or (means is rows and before < rows.height):
             neighbours *= 3
     return _sorted(stack(*merger.merges))

@@ -21,6 +21,7 @@ from seedbed.kernels.canopy.dense import Groups
 #: With the copies that a round makes.
 BYTES_PER_EDGE = 240
 _ROWS_AT_ONCE = 1 << 22
+_ROUND_CYCLES, _EDGE_CYCLES = 500_000, 100
 
 
 class Merges(NamedTuple):
@@ -73,6 +74,8 @@ class Merger:
         self.rows, self.count, self.merges = rows, rows.height, [no_merges()]
         #: A distance that clusters without an edge are at least apart, if one is known.
         self.floor: float | None = None
+        #: Estimated cycles spent on rounds. Counted, not timed, so it is the same in every run.
+        self.work = 0.0
         self._average, self._weights, self._sources = average, weights, sources
         self._combine = np.add if average else np.maximum
         self._parents = np.arange(rows.height, dtype=np.int32)
@@ -136,26 +139,40 @@ class Merger:
             return edges.known / (weights - edges.missing)
         return (edges.known + edges.bound) / weights
 
-    def merge_below(self, height: float, n_clusters: int, last: bool) -> None:
-        """Merge until `n_clusters` remain. Unless this is the `last` call, leave the stragglers."""
+    def merge_below(
+        self,
+        height: float,
+        n_clusters: int,
+        last: bool,
+        budget: float = np.inf,
+        spared: float = 0.0,
+    ) -> bool:
+        """Merge until `n_clusters` remain. False if `work` passed the budget first.
+
+        Unless this is the `last` call, a `spared` share of the clusters can wait for the next.
+        """
         while self.count > n_clusters:
+            self.work += _ROUND_CYCLES + _EDGE_CYCLES * self.n_edges
+            if self.work > budget:
+                return False
             edges, values = self._edges, self._values()
             best = np.full(self.rows.height, -1, np.int32)
             graph.find_best(edges.left, edges.right, values, height, best)
             active = np.flatnonzero(best >= 0)
-            if len(active) <= (0 if last else self.count // 16):
-                return
+            if len(active) <= (0 if last else self.count * spared):
+                break
             chosen = self._surely_needed(best[active], values, self.count - n_clusters)
             exact = edges.missing[chosen] == 0
             mutual = (best[edges.left[chosen]] == chosen) & (best[edges.right[chosen]] == chosen)
             if not exact.all():
-                self._measure(chosen[~exact])
+                self._measure(chosen[~exact], best)
             ready = chosen[exact & mutual]
             merges = Merges(edges.left[ready], edges.right[ready], values[ready])
             if last:  # a cluster with no edge under the height will never have one
                 self._keep_among(best >= 0)
             if len(ready):
                 self._merge(merges)
+        return True
 
     def _surely_needed(self, best: np.ndarray, values: np.ndarray, needed: int) -> np.ndarray:
         """Those of the best edges that cannot be higher than the last of the merges needed.
@@ -179,16 +196,16 @@ class Merger:
         graph.follow_chains(self._successors, heads, groups)
         return groups
 
-    def _measure(self, chosen: np.ndarray) -> None:
+    def _measure(self, chosen: np.ndarray, best: np.ndarray) -> None:
+        """Measure what these edges lack. Each is the `best` of one of its clusters, or both."""
         edges, pieces = self._edges, self._pieces
-        keys = self._keys(edges.left[chosen], edges.right[chosen])
-        order, involved = np.argsort(keys), np.zeros(self.rows.height, bool)
-        involved[edges.left[chosen]] = involved[edges.right[chosen]] = True
-        maybe = np.flatnonzero(involved.take(pieces.left) & involved.take(pieces.right))
-        theirs = self._keys(pieces.left[maybe], pieces.right[maybe])
-        places = order.take(np.searchsorted(keys[order], theirs), mode="clip")
-        found = keys[places] == theirs
-        due, owners = maybe[found], chosen[places[found]]
+        left, right, partners = edges.left[chosen], edges.right[chosen], np.full_like(best, -1)
+        for one, other in ((left, right), (right, left)):
+            partners[one[best[one] == chosen]] = other[best[one] == chosen]
+        by_left = partners.take(pieces.left) == pieces.right
+        found = by_left | (partners.take(pieces.right) == pieces.left)
+        due = np.flatnonzero(found)
+        owners = best[np.where(by_left[due], pieces.left[due], pieces.right[due])]
         sizes = np.cumsum(pieces.left_length[due] + pieces.right_length[due], dtype=np.int64)
         cuts = np.flatnonzero(np.diff(sizes // _ROWS_AT_ONCE)) + 1
         for run, run_owners in zip(np.split(due, cuts), np.split(owners, cuts), strict=True):
@@ -197,9 +214,7 @@ class Merger:
             sums, greatest = self.rows.across(left, right, self._weights)
             self._combine.at(edges.known, run_owners, sums if self._average else greatest)
         edges.bound[chosen] = edges.missing[chosen] = 0.0
-        waiting = np.ones(len(pieces.left), bool)
-        waiting[due] = False
-        self._pieces = select(pieces, waiting)
+        self._pieces = select(pieces, ~found)
 
     def _merge(self, merges: Merges) -> None:
         kept, gone = merges.left, merges.right

@@ -1,55 +1,82 @@
-"""Records with several fields of text: their distance, and where to cut between entities."""
+"""Records with one or more fields of text: their distance, and where to cut between entities."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from seedbed.canopy.custom import edit_rows
 from seedbed.canopy.rows import Measure, Rows
 from seedbed.canopy.sparse import sparse_rows
 from seedbed.canopy.text import Vocabulary, tidy
+from seedbed.core.threads import Threads
 from seedbed.kernels.canopy.hits import COSINE, Hits
 
+#: One slip spoils three trigrams, which is much of a short value, so those are also compared by
+#: edit distance, times this.
+_EDIT_SCALE, _SHORT = 1.5, 64
 #: Merges are followed up to this height, to see where they thin out.
 HIGHEST_CUT = 0.6
 _LOWEST_CUT, _USUAL_CUT, _SMOOTHING = 0.15, 0.42, 0.04
-#: The cut backs off the valley's floor until it is this far up the side of the duplicates.
-_CAUTION = 0.03
+#: Merges of strangers grow with a higher power of the height than this, and those of copies don't.
+_TILT = 1.5
+#: The cut backs off a deep valley's floor until it is this far up the side of the copies.
+_CAUTION = 0.06
+
+
+class _Field(NamedTuple):
+    codes: np.ndarray  # each record's value, or -1
+    weight: float
+    short: np.ndarray  # by value, as are the next two
+    trigrams: Rows
+    edits: Rows
+
+    def between(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        distances, short = self.trigrams.between(one, other), self.short[one] & self.short[other]
+        by_edits = _EDIT_SCALE * self.edits.between(one[short], other[short])
+        distances[short] = np.minimum(distances[short], by_edits)
+        return distances
+
+
+def _field(cells: np.ndarray, threads: Threads) -> _Field | None:
+    """None if the records all agree. A field weighs the information in two records' agreeing."""
+    places, spellings = pd.factorize(cells)
+    codes, values = pd.factorize(np.array([tidy(each) or None for each in spellings], object))
+    if len(values) < 2:
+        return None
+    codes = codes[places]
+    counts = np.bincount(codes[codes >= 0])
+    return _Field(
+        codes,
+        -np.log(np.square(counts / counts.sum()).sum()),
+        np.array([len(value) <= _SHORT for value in values]),
+        sparse_rows(Vocabulary.learn(values, counts)[1], COSINE, threads),
+        edit_rows(values, "normalized_osa", threads, None),
+    )
 
 
 class RecordMeasure(Measure):
-    """Half the distance of the joined text, and half the mean over the fields that both have.
-
-    A field weighs the information in two records' agreeing on it. Equal values take no work.
-    """
+    """Half the distance of the joined text, and half the mean over the fields that both have."""
 
     def __init__(self, joined: Rows, fields: Sequence[np.ndarray]) -> None:
         super().__init__(joined.height, joined.threads, joined.blank)
         self.joined = joined
-        self._fields: list[tuple] = []
-        for cells in fields if len(fields) > 1 else ():
-            places, spellings = pd.factorize(cells)
-            codes, values = pd.factorize(np.array([tidy(each) or None for each in spellings]))
-            codes = codes[places]
-            if len(values) > 1:
-                present = np.bincount(codes[codes >= 0])
-                weight = -np.log(np.square(present / present.sum()).sum())
-                rows = sparse_rows(Vocabulary.learn(values, present)[1], COSINE, self.threads)
-                self._fields.append((codes, weight, rows))
+        self._fields = [field for cells in fields if (field := _field(cells, self.threads))]
 
     def take(self, rows: np.ndarray) -> "RecordMeasure":
         some = RecordMeasure(self.joined.take(rows), ())
-        some._fields = [(codes[rows], *rest) for codes, *rest in self._fields]
+        some._fields = [field._replace(codes=field.codes[rows]) for field in self._fields]
         return some
 
     def _blend(self, left: np.ndarray, right: np.ndarray, whole: np.ndarray) -> np.ndarray:
         sums, weights = np.zeros((2, len(left)))
-        for codes, weight, rows in self._fields:
-            one, other = codes[left], codes[right]
+        for field in self._fields:
+            one, other = field.codes[left], field.codes[right]
             both = (one >= 0) & (other >= 0)
             differ = both & (one != other)
-            sums[differ] += weight * rows.between(one[differ], other[differ])
-            weights += weight * both
+            sums[differ] += field.weight * field.between(one[differ], other[differ])
+            weights += field.weight * both
         return (whole + np.divide(sums, weights, out=whole.copy(), where=weights > 0)) / 2
 
     def _between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -66,10 +93,10 @@ def choose_cut(heights: np.ndarray, count: int, highest: float, cautious: bool) 
     """The height at which the smallest share of the clusters is merging.
 
     Copies of one entity merge low and strangers merge high, with a valley between. `heights` are
-    the sorted merges of `count` distinct records, complete up to `highest`. A pull towards the
-    usual cut, worth a merge or so, decides for files too small to show a valley.
+    the sorted merges of `count` records, complete up to `highest`. A pull towards the usual cut,
+    worth a merge or so, decides for files too small to show a valley.
     """
-    edges = np.linspace(0, highest, 241)
+    edges = np.linspace(0, highest, 121)
     levels = (edges[1:] + edges[:-1]) / 2
     window = np.exp(-0.5 * np.square((levels[:, None] - levels) / _SMOOTHING))
     merging = np.histogram(heights[heights > 1e-9], edges)[0] @ (window / window.sum(axis=0))
@@ -77,11 +104,19 @@ def choose_cut(heights: np.ndarray, count: int, highest: float, cautious: bool) 
     merging += np.square((levels - _USUAL_CUT) / 0.15)
     rates = merging / (count - np.searchsorted(heights, levels))
     first = int(np.searchsorted(levels, min(_LOWEST_CUT, highest / 2)))
-    cut = first + int(rates[first:].argmin())
-    allowed = rates[cut] + _CAUTION * (rates[: cut + 1].max() - rates[cut])
-    while cautious and cut > first and rates[cut - 1] <= allowed:
-        cut -= 1
+    cut = first + int((rates / levels**_TILT)[first:].argmin())
+    floor, peak = rates[cut], rates[: cut + 1].max()
+    if cautious and peak > 2 * floor:
+        while cut > first and rates[cut - 1] <= floor + _CAUTION * (peak - floor):
+            cut -= 1
     return float(levels[cut])
+
+
+def is_past_valley(heights: np.ndarray, count: int, reached: float) -> bool:
+    """Whether strangers are plainly merging. Going higher would measure ever larger clusters."""
+    cut = choose_cut(heights, count, reached, cautious=False)
+    below, above = np.searchsorted(heights, (cut, reached))
+    return bool(reached > cut + 0.1 and above - below > max(1000, (count - below) / 8))
 
 
 def pair_scores(labels: np.ndarray, truth: np.ndarray) -> dict[str, float]:

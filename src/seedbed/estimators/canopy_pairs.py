@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from seedbed.canopy import linkage
 from seedbed.canopy.density import dbscan
 from seedbed.canopy.merging import Merges, select, stack
-from seedbed.canopy.records import HIGHEST_CUT, choose_cut
+from seedbed.canopy.records import HIGHEST_CUT, choose_cut, is_past_valley
 from seedbed.canopy.rows import only
 from seedbed.canopy.thresholds import for_vectors
 from seedbed.core.errors import InputError
@@ -38,8 +38,8 @@ class CanopyAgglomerative(_PairStage):
         Clusters at this distance or more are not merged. With neither, it is chosen from the data.
     linkage : "average", "complete" or "single"
     metric : str or callable
-        The expensive distance: any of `Canopy`'s, or "record", which compares a table of text
-        both whole and field by field, and is what "auto" means for one.
+        The expensive distance: any of `Canopy`'s, or "record", which compares text both whole
+        and field by field, and is what "auto" means for text.
     canopy : Canopy, sparse array or None
         A copy of it is fitted to the rows; a sparse array is a membership made elsewhere. With
         None, the result under Euclidean, Manhattan, cosine, Jaccard or "text" is exact.
@@ -96,9 +96,8 @@ class CanopyAgglomerative(_PairStage):
         elif not count and cut is None:
             reach = cut = for_vectors(stage.measure, None, None).loose
         weights = np.bincount(stage.places).astype(float)
-        merges = _merges(
-            stage, linkage.Plan(self.linkage, reach, count or 1, weights, sources, limit)
-        )
+        plan = linkage.Plan(self.linkage, reach, count or 1, weights, sources, limit)
+        merges, reach = _merges(stage, plan, seeks_cut=not (count or cut))
         if count:
             made = min(height - count, len(merges.heights))
         else:
@@ -139,8 +138,9 @@ class CanopyAgglomerative(_PairStage):
         return pd.factorize(values)[0]
 
 
-def _merges(stage: Stage, plan: linkage.Plan) -> Merges:
-    """Sorted by height, starting with those of identical rows."""
+def _merges(stage: Stage, plan: linkage.Plan, seeks_cut: bool) -> tuple[Merges, float]:
+    """The merges by height, starting with those of identical rows, and the height reached."""
+    reached = plan.height
     if stage.searched is not None:
         merges = linkage.in_stages(stage.searched, plan)
     else:
@@ -148,13 +148,19 @@ def _merges(stage: Stage, plan: linkage.Plan) -> Merges:
             plan.afford(len(stage.pairs))
         by_count = stage.pairs is None and plan.height == np.inf
         covered = stage.covered(stage.text_reach(1.0) if by_count else plan.height)
-        merges = linkage.within_canopies(stage.measure, covered, plan)
+        if seeks_cut:
+            merges, reached = linkage.until_enough(
+                stage.measure,
+                covered,
+                plan,
+                lambda heights, height: is_past_valley(heights, len(stage.distinct), height),
+            )
+        else:
+            merges = linkage.within_canopies(stage.measure, covered, plan)
     distinct, firsts = stage.distinct, stage.distinct[stage.places]
     copies = np.flatnonzero(firsts != np.arange(stage.height)).astype(np.int32)
-    return stack(
-        Merges(firsts[copies], copies, np.zeros(len(copies))),
-        Merges(distinct[merges.left], distinct[merges.right], merges.heights),
-    )
+    others = Merges(distinct[merges.left], distinct[merges.right], merges.heights)
+    return stack(Merges(firsts[copies], copies, np.zeros(len(copies))), others), reached
 
 
 class CanopyDBSCAN(_PairStage):

@@ -38,7 +38,7 @@ class Stage:
         self.height = self._rows.height
         self.by_trigrams = lens.form == "text" and lens.metric in ("text", "cosine")
         model.metric_, model.canopy_ = lens.metric, None
-        if by_fields or (asked == "auto" and lens.form == "text" and is_table(X)):
+        if by_fields or (asked == "auto" and lens.form == "text"):
             self.measure, model.metric_ = RecordMeasure(self._rows, lens.fields(X)), "record"
         note_columns(model, X, lens)
         self.pairs, canopy = None, model.canopy

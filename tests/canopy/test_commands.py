@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.cluster import hierarchy
+
+import seedbed
+from seedbed.canopy.records import pair_scores
+from seedbed.cli.main import main
+from seedbed.estimators.pair_stage import Stage
+
+CONTACTS = """id,name,street,phone,shop,who
+1,Jonathan Smith,12 Harbour Road,0113 496 0123,a,0
+2,Maria Garcia,7 Elm Close,0114 496 0871,a,1
+3,JONATHON SMITH,12 Harbour Rd.,0113 496 0123,b,0
+4,Wei Zhang,301 Kingsway,020 7946 0555,a,2
+5,María García,7 Elm Close,,b,1
+6,,,,b,3
+7,Priya Natarajan,88 Station Approach,0161 496 0042,b,4
+8,,,,a,5
+9,Wei Zhang,301 Kingsway,020 7946 0555,a,2
+"""
+
+
+@pytest.fixture
+def contacts(tmp_path):
+    (tmp_path / "in.csv").write_text(CONTACTS, encoding="utf-8")
+    return tmp_path / "in.csv"
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words):
+        assert main([*map(str, words), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_dedupe_adds_ids_and_keeps_every_cell(contacts, run):
+    out = contacts.with_name("out.csv")
+    result = run("dedupe", contacts, "--truth", "WHO", "--ignore", "shop", "--labels", out)
+    assert (result["f1"], result["columns"]) == (1, ["name", "street", "phone"])
+    written = pd.read_csv(out, dtype=str)
+    assert written.pop("entity_id").tolist() == written.who.tolist()
+    assert written.equals(pd.read_csv(contacts, dtype=str))
+    assert {"rows": [1, 3], "merged": True}.items() <= result["borderline"][-1].items()
+
+
+def test_dedupe_keeps_one_record_of_each_source(contacts, run):
+    result = run("dedupe", contacts, "--truth", "who", "--source", "shop")
+    assert (result["n_entities"], result["precision"], result["recall"]) == (7, 1, 2 / 3)
+
+
+@pytest.mark.parametrize("rows", [["only one"], ["same", "same"], ["--", "??"]])
+def test_dedupe_on_next_to_nothing(rows, tmp_path, run):
+    (tmp_path / "in.csv").write_text("\n".join(["name", *rows]))
+    assert run("dedupe", tmp_path / "in.csv", "--header")["n_entities"] == len(set(rows))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "least_f1", "most_compared"),
+    [
+        ("cora1295", [], 0.83, 0.07),
+        ("restaurants", [], 0.83, 0.01),
+        ("dblp_acm", [], 0.80, 0.01),
+        ("dblp_acm", ["--source", "source"], 0.97, 0.01),
+    ],
+)
+def test_dedupe_on_public_records(name, options, least_f1, most_compared, data_file, run):
+    result = run("dedupe", data_file(f"{name}.csv"), "--truth", "entity", *options)
+    assert result["f1"] >= least_f1
+    assert result["n_compared"] <= most_compared * result["n_rows"] ** 2 / 2
+
+
+def test_records_score_as_well_as_with_all_pairs(data_file):
+    table = pd.read_csv(data_file("restaurants.csv"))
+    truth, model = table.pop("entity").to_numpy(), seedbed.CanopyAgglomerative()
+    distances = Stage(model, table, keep_copies=True).measure.between(*np.triu_indices(864, 1))
+    cut = model.fit(table).distance_threshold_
+    labels = hierarchy.fcluster(hierarchy.linkage(distances, "average"), cut, "distance")
+    assert pair_scores(model.labels_, truth) == pytest.approx(pair_scores(labels, truth), abs=0.005)
+
+
+def test_the_cut_suits_short_names_and_files_without_copies():
+    random = np.random.default_rng(0)
+    words = np.array(["".join(random.choice([*"aeioustrnlmdbk"], 6)) for _ in range(900)])
+    names = [" ".join(random.choice(words, 2)) for _ in range(2000)]
+    assert seedbed.CanopyAgglomerative().fit(names).n_clusters_ > 1980
+    mistyped = [name[:3] + "x" + name[4:] for name in names[:600]]
+    labels = seedbed.CanopyAgglomerative().fit_predict(names + mistyped)
+    assert pair_scores(labels, np.r_[:2000, :600])["f1"] > 0.9
+
+
+def test_canopy_writes_labels_members_pairs_and_a_model(tmp_path, run):
+    (tmp_path / "in.csv").write_text("x\n0\n1\n3\n7\n8\n")
+    outputs = {name: tmp_path / f"{name}.csv" for name in ("labels", "membership", "pairs")}
+    words = [word for name, path in outputs.items() for word in (f"--{name}", path)]
+    words += ["--loose", 3.5, "--tight", 1.5, "--no-shuffle", "--no-standardize"]
+    result = run("canopy", tmp_path / "in.csv", *words, "--model", tmp_path / "m.npz")
+    assert (result["center_rows"], result["size"]) == ([1, 3, 4], [3, 1, 2])
+    labels, membership, pairs = (pd.read_csv(path) for path in outputs.values())
+    assert labels.cluster.tolist() == [0, 0, 1, 2, 2]
+    assert labels.distance.tolist() == [0, 1, 0, 0, 1]
+    assert membership.to_numpy().tolist() == [[1, 0], [2, 0], [3, 0], [3, 1], [4, 2], [5, 2]]
+    assert sorted(pairs.to_numpy().tolist()) == [[1, 2], [1, 3], [2, 3], [4, 5]]
+    model = seedbed.load(tmp_path / "m.npz")
+    assert model.predict(pd.DataFrame({"x": [7.5, 99]})).tolist() == [2, -1]
+
+
+def test_canopy_on_one_column_of_text(contacts, run):
+    result = run("canopy", contacts, "--column", "name")
+    assert (result["metric"], result["k"]) == ("text", 6)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["canopy", "--loose", "1", "--tight", "2"], "must not be above loose"),
+        (["canopy", "--column", "nmae"], "did you mean 'name'"),
+        (["dedupe", "--truth", "nope"], "no column 'nope'"),
+        (["dedupe", "--cut", "3"], "between 0 and 1"),
+        (["dedupe", "--column", "who", "--truth", "who"], "no column left"),
+    ],
+)
+def test_a_mistake_gets_one_line(words, message, contacts, capsys):
+    assert main([*words, str(contacts)]) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
