@@ -30,6 +30,8 @@ H2O_CASES = {
         {"regularization_x": "quadratic", "regularization_y": "quadratic", **_GAMMAS},
     ),
 }
+#: Where H2O 3.46.0.12 ends on each, from seed 1.
+H2O_OBJECTIVES = dict(zip(H2O_CASES, (51261, 547801, 633864), strict=True))
 
 
 def ours(rank, **settings):
@@ -94,10 +96,12 @@ def h2o_fit(table, settings):
     return train
 
 
-def general(name, settings):
+def general(name, settings, enough=None):
+    """A whole default fit or, given an objective that is `enough`, one that stops there."""
     table = pd.read_csv(DATA / "adult.csv.gz") if name == "adult" else load(name, "float64")
-    entrants = {OURS: lambda: ours(5, **settings).fit(table).objective_}
-    if "SEEDBED_H2O" in os.environ:
+    stop = enough and (lambda event: event.inertia <= enough)
+    entrants = {OURS: lambda: ours(5, callback=stop, **settings).fit(table).objective_}
+    if "SEEDBED_H2O" in os.environ and not enough:
         entrants["h2o"] = h2o_fit(table, settings)
     return Contest(entrants, float)
 
@@ -114,3 +118,6 @@ def comparisons():
                 yield Comparison(f"glrm, {group}", f"{name} {dtype} k={rank}", target, prepare)
     for case, (name, settings) in H2O_CASES.items():
         yield Comparison("glrm, general", case, 30, functools.partial(general, name, settings))
+    for case, (name, settings) in H2O_CASES.items():
+        prepare = functools.partial(general, name, settings, H2O_OBJECTIVES[case])
+        yield Comparison("glrm, general, until H2O's objective", case, 30, prepare)

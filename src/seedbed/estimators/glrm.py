@@ -203,9 +203,8 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         from seedbed.report.glrm import Summary
 
         check_is_fitted(self)
-        terms = self._model.problem.on_x, self._model.problem.on_y
         errors = X if X is None or isinstance(X, Errors) else self.evaluate(X)
-        return Summary(self, [(term.regularizer.name, term.gamma) for term in terms], errors)
+        return Summary(self, self._model.problem, errors)
 
     def report(self, path: str | os.PathLike[str] | None = None, X: Any = None) -> Any:
         """The summary with charts, as a page that a notebook shows. `path` saves it as HTML."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from seedbed.core.wording import aligned, counted, number, share, shortened
+from seedbed.glrm.problem import Problem
 
 Table = tuple[list[str], list[list[str]]]
 _STOPS = {
@@ -32,10 +33,11 @@ def _day(value: Any) -> Any:
 
 
 class Summary:
-    """`str` gives the text. `terms` are the regularisers' names and weights."""
+    """`str` gives the text."""
 
-    def __init__(self, model: Any, terms: list[tuple[str, float]], errors: Any = None) -> None:
-        self.model, self.errors, self._terms = model, errors, terms
+    def __init__(self, model: Any, problem: Problem, errors: Any = None) -> None:
+        self.model, self.errors, self.sources = model, errors, problem.layout.sources
+        self._terms = [(term.regularizer.name, term.gamma) for term in (problem.on_x, problem.on_y)]
         self.held_out = bool(errors and errors.held_out)
         self.singular_values, self.right_vectors = model.svd()
         squares = self.singular_values**2

@@ -13,12 +13,19 @@ from seedbed.report.page import Report
 _MOST_POINTS, _MOST_LOADINGS, _MOST_COMPONENTS = 5000, 36, 24
 
 
-def _loadings(model: Any) -> Any:
+def _strongest(strengths: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Every column of the table gets a place before any gets a second level."""
+    order = np.lexsort((-strengths, sources))
+    turns = np.arange(len(order)) - np.searchsorted(sources, sources[order])
+    return np.sort(order[np.lexsort((-strengths[order], turns))[:_MOST_LOADINGS]])
+
+
+def _loadings(model: Any, sources: np.ndarray) -> Any:
     """Each component is scaled to its own peak, since X can make up for any size."""
     y, names = model.components_[:_MOST_COMPONENTS], model.component_names_
     peaks = abs(y).max(axis=1, keepdims=True)
     y = y / np.where(peaks > 0, peaks, 1.0)
-    shown = np.sort(np.argsort(-abs(y).max(axis=0), kind="stable")[:_MOST_LOADINGS])
+    shown = _strongest(np.ptp(y, axis=0) + abs(y).max(axis=0), sources)
     figure, axes = new_figure(min(5 + 0.3 * len(shown), 11), 1.9 + 0.3 * len(y))
     mesh = axes.pcolormesh(y[:, shown], cmap=DIVERGING, vmin=-1, vmax=1, edgecolors="white")
     labels = [plain(names[place], 28) for place in shown]
@@ -62,7 +69,7 @@ def _history(model: Any) -> Any:
 
 def glrm_report(summary: Summary) -> Report:
     model, errors = summary.model, summary.errors
-    figures = {"loadings": _loadings(model)}
+    figures = {"loadings": _loadings(model, summary.sources)}
     if hasattr(model, "embedding_"):
         figures["rows"] = _rows(summary)
     if len(model.history_) > 1:
@@ -70,7 +77,12 @@ def glrm_report(summary: Summary) -> Report:
     tiles = [(len(model.components_), "components"), (number(model.objective_, 6), "objective")]
     where = "held-out " * summary.held_out
     if errors is not None and errors.baseline:
-        tiles.append((share(errors.error / errors.baseline), f"{where}error, of means and modes'"))
+        tiles.append(
+            (
+                share(errors.error / errors.baseline),
+                f"{where}error, where means and modes have 100%",
+            )
+        )
     if errors is not None and errors.catcnt:
         tiles.append((share(errors.caterr / errors.catcnt), f"{where}levels wrong"))
     limits = {"most_points": _MOST_POINTS, "most_loadings": _MOST_LOADINGS}
