@@ -180,7 +180,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not hide:
             return self._errors(self._embed(rows), rows)
         shown, held = self._hide(rows, hide, random_state)
-        return self._errors(self._embed(shown, with_prior=True), held, held_out=True)
+        return self._errors(self._embed(shown, for_filling=True), held, held_out=True)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the error on a tenth of the cells, hidden while the rows are embedded."""
@@ -192,7 +192,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         twin._coder, blocks, columns = twin._read(X)
         shown, held = self._hide(blocks, hide, random_state)
         twin._model, _ = twin._solve(twin._coder, shown, columns)
-        return twin._errors(twin._model.embed_with_prior(shown), held, held_out=True)
+        return twin._errors(twin._model.embed_for_filling(shown), held, held_out=True)
 
     def svd(self) -> Decomposition:
         check_is_fitted(self)
@@ -301,12 +301,12 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         shown, held = hide_cells(blocks, share, generator(random_state))
         return self._blocks(shown), self._blocks(held)
 
-    def _embed(self, blocks: Blocks, with_prior: bool = False) -> np.ndarray:
+    def _embed(self, blocks: Blocks, for_filling: bool = False) -> np.ndarray:
         layout, names = self._model.problem.layout, self._coder.names
         moments = measure(blocks, names)
         check_domains(blocks, moments, layout.kinds, layout.kind_of, names)
-        if with_prior:
-            return self._model.embed_with_prior(blocks)
+        if for_filling:
+            return self._model.embed_for_filling(blocks)
         return self._model.embed(blocks, bool((moments.seen < blocks.height).any()))
 
     def _errors(self, x: np.ndarray, truth: Blocks, held_out: bool = False) -> Errors:

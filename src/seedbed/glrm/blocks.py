@@ -213,6 +213,9 @@ class Blocks:
 
         return product
 
+    def rows_with_gaps(self) -> np.ndarray:
+        return np.isnan(self.rows.sum(axis=1, dtype=np.float64))
+
     def take(self, chosen: np.ndarray | slice) -> Any:
         return self.rows[chosen]
 

@@ -38,7 +38,16 @@ class Model:
     def cloud(self) -> Cloud:
         return self.training if isinstance(self.training, Cloud) else self.training.cloud
 
-    def embed_with_prior(self, blocks: Blocks) -> np.ndarray:
+    def embed_for_filling(self, blocks: Blocks) -> np.ndarray:
+        """Under the prior. A row without gaps has nothing to fill, and is left at zero."""
+        if blocks.absent_are_gaps:
+            return self._embed_with_prior(blocks)
+        x = np.zeros((blocks.height, self.y.shape[1]))
+        if len(chosen := np.flatnonzero(blocks.rows_with_gaps())):
+            x[chosen] = self._embed_with_prior(Blocks(blocks.take(chosen), blocks.threads))
+        return x
+
+    def _embed_with_prior(self, blocks: Blocks) -> np.ndarray:
         """The prior enters as extra columns, which every row has, under quadratic loss."""
         problem, prior, rank = self.problem, self.cloud.prior, self.y.shape[1]
         if problem.on_x.is_discrete:  # a normal is no picture of a choice among components
@@ -57,7 +66,7 @@ class Model:
         """A row's method depends on that row alone, so its answer does too."""
         if not any_gaps or blocks.absent_are_gaps or not self.problem.layout.is_quadratic:
             return embed(blocks, self.problem, self.y, any_gaps or blocks.absent_are_gaps)
-        gappy, x = np.isnan(blocks.rows.sum(axis=1)), np.empty((blocks.height, self.y.shape[1]))
+        gappy, x = blocks.rows_with_gaps(), np.empty((blocks.height, self.y.shape[1]))
         for has_gaps in (False, True):
             if len(chosen := np.flatnonzero(gappy == has_gaps)):
                 part = Blocks(blocks.take(chosen), blocks.threads)

@@ -63,7 +63,7 @@ class Starts:
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The sample's singular values, scaled up to the whole table, and right vectors."""
         values, directions = leading_directions(
-            Blocks(self.sample, self.blocks.threads), self.rank, 1e-3
+            Blocks(self.sample, self.blocks.threads), self.rank, 1e-5
         )
         return values * np.sqrt(self.blocks.height / self.sample.shape[0]), directions
 
