@@ -110,6 +110,7 @@ def test_impute_changes_only_the_gaps(table):
     pd.testing.assert_frame_equal(filled.mask(rows.isna()), rows, check_dtype=False)
     assert not filled.isna().any(axis=None)
     assert (filled["plant"] == "north").all()
+    assert (filled["day"] == filled["day"].dt.normalize()).all()
     gaps = rows["amount"].isna()
     assert (filled["amount"] - truth["amount"])[gaps].std() < 50
 

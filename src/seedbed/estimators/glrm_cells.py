@@ -71,6 +71,7 @@ class Coder:
     order: list[Any] = field(default_factory=list)  #: the names of both, in the table's order
     #: For a column of numbers that its loss takes as levels, by its place: the sorted values.
     steps: dict[int, np.ndarray] = field(default_factory=dict)
+    days: list[int] = field(default_factory=list)  #: the places of dates that had no time of day
 
     @property
     def names(self) -> Sequence[Any]:
@@ -115,7 +116,10 @@ class Coder:
         coder.order = [name for name in every if left_out.get(name, "constant") == "constant"]
         by_name = dict(zip(asked, losses.by_name.values(), strict=True))
         named = {at: by_name[name] for at, name in enumerate(encoding.names) if name in by_name}
-        return coder, _stacked(encoding, encoded), named
+        cells = _stacked(encoding, encoded)
+        dates = (at for at, column in enumerate(encoding.columns) if column.kind == "date")
+        coder.days = [at for at in dates if not (cells[:, at] % 1 > 0).any()]
+        return coder, cells, named
 
     def _assign(self, cells: Any, losses: Losses, named: dict[int, Loss]) -> Columns:
         kinds, kind_of, levels = {losses.numbers: 0}, *np.zeros((2, self.width), int)
@@ -169,9 +173,10 @@ class Coder:
             cells[:, place] = np.where(values[codes] == cells[:, place], codes, np.nan)
         return cells
 
-    def _unstepped(self, cells: np.ndarray) -> np.ndarray:
+    def _as_given(self, cells: np.ndarray) -> np.ndarray:
         for place, values in self.steps.items():
             cells[:, place] = values[cells[:, place].astype(int)]
+        cells[:, self.days] = cells[:, self.days].round()
         return cells
 
     def plain(self, X: Any, all_names: Sequence[Any]) -> Any:
@@ -209,7 +214,7 @@ class Coder:
         return self._stepped(rows)
 
     def decode(self, cells: np.ndarray) -> Any:
-        cells = self._unstepped(cells)
+        cells = self._as_given(cells)
         if self.encoding is None:
             return cells
         frame = self.encoding.decode(_split(self.encoding, cells))
@@ -219,7 +224,7 @@ class Coder:
 
     def fill(self, rows: Any, cells: np.ndarray) -> Any:
         """A copy of `rows`, a table or dense array, with its gaps taken from `cells`."""
-        cells = self._unstepped(cells)
+        cells = self._as_given(cells)
         if self.encoding is None:
             np.copyto(cells, rows, where=~np.isnan(rows))
             return cells.astype(rows.dtype if rows.dtype.kind == "f" else float, copy=False)
@@ -237,11 +242,13 @@ class Coder:
     def state(self) -> dict[str, Any]:
         encodings = {"encoding": self.encoding, "constants": self.constants}
         manifests = {key: each and each.to_manifest() for key, each in encodings.items()}
-        return {"width": self.width, "order": self.order, "steps": self.steps, **manifests}
+        plain = {key: getattr(self, key) for key in ("width", "order", "steps", "days")}
+        return plain | manifests
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         coder = cls(state["width"], order=state["order"], steps=state["steps"])
+        coder.days = state.get("days", [])
         if state["encoding"]:
             from seedbed.tables.encoding import Encoding
 
