@@ -14,6 +14,8 @@ from sklearn.decomposition import NMF
 
 from seedbed import GLRM
 from seedbed.glrm import Loss, Regularizer
+from seedbed.kernels.glrm import lines
+from seedbed.kernels.target import TILE
 
 
 def unscaled(rank=2, loss="quadratic", on_x="quadratic", on_y="quadratic", gamma=0.3, **more):
@@ -67,6 +69,22 @@ def test_every_start_descends_to_the_closed_form(init):
     model = unscaled(init=init).fit(cells)
     assert model.stop_reason_ == "converged"
     assert model.objective_ == pytest.approx(unscaled().fit(cells).objective_, rel=1e-8)
+
+
+@pytest.mark.parametrize("rank", [9, 21, 57])
+@pytest.mark.parametrize("on_x,gaps", [("quadratic", 0), ("l1", 0), ("l1", 0.1)])
+def test_ranks_that_span_several_vectors(rank, on_x, gaps):
+    cells = cells_for("quadratic", 200, 130, gaps)
+    model = unscaled(rank, "quadratic", on_x, max_iter=3)
+    x = model.fit_transform(cells)
+    assert model.objective_ == pytest.approx(reference.objective(model, cells, x), rel=1e-9)
+    assert model.transform(cells) == pytest.approx(x, abs=1e-3)
+
+
+def test_product_helpers_of_different_widths_have_different_names():
+    """Kernels cached by different runs would otherwise link to one another's."""
+    strips = {TILE: lines._add_wide, 16: lines._add_double, 8: lines._add_narrow}
+    assert len({strip.__qualname__ for strip in strips.values()}) == len(strips)
 
 
 def test_columns_of_very_different_sizes_keep_their_digits():

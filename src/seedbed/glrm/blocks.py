@@ -197,7 +197,7 @@ class Blocks:
 
     def _map(self, blocks: list[Block], method: Callable[..., Any], arguments: Any) -> list[Any]:
         calls = [(block, *arguments) for block in blocks]
-        return self.threads.map(method, calls, self.threads.usable(4.0 * self.stored))
+        return self.threads.map(method, calls, self.threads.usable(self.stored))
 
     def sparse_gram_product(self) -> Callable[[np.ndarray], np.ndarray]:
         """v -> A'Av in working units, for sparse rows whose absent cells are zeros."""

@@ -101,7 +101,6 @@ def to_rows(rows: Any, stride: int, lines: Any, height: int, width: int) -> None
 def _strip_product(lanes: int) -> Callable[..., None]:
     load, _ = _vectors_of(lanes)
 
-    @helper
     def add_strip(
         out: Any,
         out_stride: int,
@@ -133,7 +132,9 @@ def _strip_product(lanes: int) -> Callable[..., None]:
                 first = fused(left[row * down + step * across], strip, first)
             store(out, row * out_stride, first)
 
-    return add_strip
+    # Cached kernels share symbols by name, so one width must never be taken for another.
+    add_strip.__qualname__ += f"_{lanes}"
+    return helper(add_strip)
 
 
 _add_wide, _add_double, _add_narrow = map(_strip_product, (TILE, 2 * OCTET, OCTET))
