@@ -100,6 +100,15 @@ def test_ties_leave_the_number_of_clusters_asked_for(linkage):
     assert CanopyAgglomerative(distance_threshold=1, linkage=linkage).fit(grid).n_clusters_ == 144
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_single_linkage_crosses_wide_gaps_without_listing_the_pairs(metric):
+    X = blobs(0, 4000, 3) + np.random.default_rng(0).normal(size=(4, 3)).repeat(1000, axis=0) * 900
+    model = CanopyAgglomerative(1, linkage="single", metric=metric).fit(X)
+    tree = hierarchy.linkage(pdist(X, metric), "single")
+    np.testing.assert_allclose(model.linkage_matrix_[:, 2], tree[:, 2], atol=1e-12)
+    assert model.n_distances_ < 4000**2 / 8
+
+
 def test_many_copies_make_no_pairs():
     X = np.repeat([[0.0], [1.0], [9.0]], 30_000, axis=0)
     model = CanopyAgglomerative(2).fit(X)

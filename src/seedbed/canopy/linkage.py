@@ -11,7 +11,7 @@ import numpy as np
 
 from seedbed.canopy.merging import BYTES_PER_EDGE, Merger, Merges, no_merges, select, stack
 from seedbed.canopy.rows import Measure, Rows, joined, only
-from seedbed.canopy.table import merge_all, table_cycles
+from seedbed.canopy.table import has_screen, merge_all, nearest_between, table_cycles
 from seedbed.canopy.thresholds import Spread
 from seedbed.core.errors import InputError
 from seedbed.kernels.canopy import graph
@@ -112,8 +112,12 @@ def _next_radius(rows: Rows, neighbours: float, reached: float, plan: Plan) -> f
 def _single_in_stages(rows: Rows, plan: Plan) -> Merges:
     forest, radius, neighbours = no_merges(), 0.0, float(_NEIGHBOURS)
     while radius < plan.height and rows.height - len(forest.heights) > plan.n_clusters:
+        clusters, count = _roots(rows.height, forest)[0], rows.height - len(forest.heights)
+        # Screening a pair costs about a 300th of listing it.
+        if neighbours > max(rows.height / 300 + count, 1e6 / rows.height) and has_screen(rows):
+            last = (only(h, h.distances < plan.height) for h in nearest_between(rows, clusters))
+            return stack(forest, _spanning_forest(rows.height, last))
         radius, neighbours = _next_radius(rows, neighbours, radius, plan), 4 * neighbours
-        clusters = _roots(rows.height, forest)[0]
         # Every edge still needed has an end outside the largest cluster.
         leading = clusters != np.bincount(clusters).argmax() if len(forest.heights) else None
         close = (

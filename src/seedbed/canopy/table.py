@@ -1,8 +1,11 @@
 """Finishing a linkage from a full table of the clusters' distances.
 
-In many dimensions the last canopies cover nearly every pair, and a graph is the slow way to
-hold them all.
+In many dimensions, or between far groups, the last canopies cover nearly every pair, and listing
+pairs is the slow way to go through them all.
 """
+
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -12,7 +15,7 @@ from seedbed.canopy.merging import Merges
 from seedbed.canopy.rows import Rows
 from seedbed.engine.runners.memory import in_memory
 from seedbed.kernels.canopy import graph
-from seedbed.kernels.canopy.hits import COSINE, MANHATTAN
+from seedbed.kernels.canopy.hits import COSINE, MANHATTAN, Hits
 
 _CELLS_AT_ONCE = 1 << 21
 
@@ -61,4 +64,26 @@ def merge_all(rows: Rows, clusters: np.ndarray, weights: np.ndarray, average: bo
     np.fill_diagonal(table, np.inf)
     out = np.empty((len(roots) - 1, 3))
     graph.merge_table(table, masses, average, np.empty(len(roots) + 1, np.int64), out)
-    return Merges(*roots[out[:, :2].T.astype(np.int64)], out[:, 2].copy())
+    kept, gone = roots[out[:, :2].T.astype(np.int64)]
+    return Merges(kept, gone, out[:, 2].copy())
+
+
+def has_screen(rows: Rows) -> bool:
+    return isinstance(rows, VectorRows) and rows.kind != MANHATTAN and not rows.blank.any()
+
+
+def nearest_between(rows: Rows, clusters: np.ndarray) -> Iterator[Hits]:
+    """The least distance between each two clusters, by the engine's nearest-centre search."""
+    assert isinstance(rows, VectorRows)
+    order = np.argsort(clusters, kind="stable")
+    roots, firsts = np.unique(clusters[order], return_index=True)
+    points, step = rows.store.take(order), max(1, min(4096, _CELLS_AT_ONCE // rows.store.width))
+    for number, (begin, end) in enumerate(pairwise(firsts)):
+        later, squares = in_memory(points[end:], None, rows.threads), np.array(np.inf)
+        for first in range(begin, end, step):
+            some = points[first : min(first + step, end)]
+            squares = np.minimum(squares, later.squares_to(some, later.nearest(some)))
+            rows.measured += later.height
+        least = np.minimum.reduceat(squares, firsts[number + 1 :] - end)
+        least = least / 2 if rows.kind == COSINE else np.sqrt(least)
+        yield Hits(np.full(len(least), roots[number]), roots[number + 1 :], least)
