@@ -51,7 +51,7 @@ def test_figures_in_the_report_do_not_count_filled_gaps():
 
 def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
     name, level = "<script>$x_{$</script>", '"><img src=x>&筏'
-    table = pd.concat([TABLE] * 5).rename(columns={"spend": name}).replace("pro", level)
+    table = pd.concat([TABLE] * 100).rename(columns={"spend": name}).replace("pro", level)
     report = KMeans(3, estimate_k=True).fit(table).report(tmp_path / "r.html", title=name)
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert not page.tags & {"script", "img", "link"}
