@@ -1,5 +1,7 @@
 """The `seedbed` command."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -51,6 +53,9 @@ def _seedbed(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2, after one line, for a user's mistake."""
+    if arguments is None:  # the process is ours, and a fifth of a short run would go on collecting
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,

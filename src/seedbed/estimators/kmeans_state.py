@@ -35,6 +35,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
         "notes": space.notes,
         "standardized": space.standardized,
         "column_weights": space.column_weights,
+        "sparse": space.sparse,
         "gap_weights": space.gap_weights,
     }
 
@@ -54,6 +55,7 @@ def restore(model: "KMeans", state: dict[str, Any]) -> None:
         encoding = Encoding.from_manifest(state["encoding"])
         space = TableSpace(encoding, *(state[name] for name in settings))
         space.gap_weights, width = state["gap_weights"], space.width
+        space.sparse = state.get("sparse", space.sparse)
         model._space, model.cluster_centers_ = space.with_centers(centers)
     else:
         factors, width = state["column_factors"], model.n_features_in_

@@ -61,6 +61,8 @@ class TableSpace:
             self.rule = Modes(self.one_hot.bounds, self.one_hot.marks)
         #: The weight of the rows with a gap, for each cluster and column.
         self.gap_weights = np.zeros((0, len(encoding.columns)))
+        #: New rows are laid out as the training rows were, so that they round the same way.
+        self.sparse = self.one_hot.is_sparse(1)
         self._shown: Any = None
         self.centers = np.empty((0, self.width))
 
@@ -102,6 +104,7 @@ class TableSpace:
             )
         by_column = np.array([given.get(name, 1.0) for name in encoding.names]) if given else None
         space = cls(encoding, names, standardized, by_column, cosine, frame.attrs.get("notes"))
+        space.sparse = space.one_hot.is_sparse(len(frame))
         return Prepared(space, table, rows) if quick else space._expand(table, encoded, threads)
 
     def prepare(self, X: Any, threads: Threads | None = None) -> Prepared:
@@ -125,10 +128,14 @@ class TableSpace:
     def _expand(self, table: Any, encoded: Encoded, threads: Threads) -> Prepared:
         gaps = self.encoding.gap_rows(encoded)
         return Prepared(
-            self, table, self._matrix(encoded, threads), gaps, self.encoding.unseen(encoded)
+            self,
+            table,
+            self._matrix(encoded, threads, self.sparse),
+            gaps,
+            self.encoding.unseen(encoded),
         )
 
-    def _matrix(self, encoded: Encoded, threads: Threads, sparse: bool | None = None) -> Any:
+    def _matrix(self, encoded: Encoded, threads: Threads, sparse: bool) -> Any:
         one_hot = OneHot(self.encoding, False, center=False) if self.numbers_only else self.one_hot
         return one_hot.matrix(encoded, sparse, threads, bool(self.encoding.categorical))
 

@@ -1,6 +1,7 @@
 """Deciding what a column of text holds: numbers, dates, booleans or just text."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,9 +15,9 @@ from seedbed.core.errors import InputError
 _SAMPLE_ROWS = 1000
 _GAP = r"|\?|n/a|#n/a|nan|null|<na>|\\n|#(div/0|value|ref|num|null)!|#name\?"
 #: These can be real levels, but not real numbers.
-_NO_VALUE = _GAP + r"|na|n\.a\.|nat|none|nil|missing|\.{1,3}|[-\x{2013}\x{2014}]+"
+_NO_VALUE = _GAP + r"|na|n\.a\.|nat|none|nil|missing|\.{1,3}|[-" + "\u2013\u2014]+"
 #: Beside these, NA is Namibia or North America.
-_REGION_CODE = r"[A-Z]{2}|EMEA|APAC|LATAM"
+_REGION_CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|LATAM")
 _SYMBOL = r"[$€£¥₹%]"
 _EXPONENT = r"([eE][-+]?\d+)?"
 _POINT = (
@@ -35,6 +36,9 @@ _DATE = (
     rf"|([A-Z][a-z]{{2,8}}, )?({_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ](\d{{4}}|\d\d)"
     rf"|{_MONTH} \d{{4}}){_TIME}"
 )
+# Arrow compiles a pattern for every call, which is most of the work on a short column of words.
+_CLUE = re.compile(rf"\W*(\d|(?i:true|false)\s*$|{_MONTH} \d|[A-Z][a-z]{{2,8}}, \w+\.? \w+,? \d)")
+_IS_GAP, _IS_NO_VALUE = (re.compile(rf"\s*({each})\s*", re.I) for each in (_GAP, _NO_VALUE))
 
 
 class Typed(NamedTuple):
@@ -67,7 +71,8 @@ def _sample(cells: Any) -> Any:
     if step < 2:
         return cells.drop_null()
     runs = [cells.slice(start, 100) for start in range(0, len(cells), 100 * step)]
-    return pa.chunked_array([pa.array(run.to_pylist(), cells.type) for run in runs]).drop_null()
+    chunks = [chunk for run in runs for chunk in getattr(run, "chunks", [run])]
+    return pa.concat_arrays(chunks).drop_null()
 
 
 def are_values(texts: list[str]) -> np.ndarray:
@@ -82,14 +87,14 @@ def are_gaps(texts: list[str]) -> np.ndarray:
 def text_or_gap(cells: Any) -> Any:
     """The cells as text, with nulls for those that only say that there is no value."""
     distinct = pc.unique(cells)
-    texts = pc.utf8_trim_whitespace(distinct)
-    gaps = _matches(texts, f"(?i:{_GAP})")
-    named_na = _matches(texts, "NA")
-    if named_na.any() and not (_matches(texts, _REGION_CODE) & ~named_na).any():
-        gaps |= named_na
-    if not gaps.any():
-        return cells
-    return pc.if_else(pc.is_in(cells, distinct.filter(gaps)), None, cells)
+    if len(distinct) > _SAMPLE_ROWS:
+        distinct = distinct.filter(_matches(pc.utf8_trim_whitespace(distinct), f"(?i:{_GAP})|.."))
+    texts = distinct.drop_null().to_pylist()
+    gaps = [text for text in texts if _IS_GAP.fullmatch(text)]
+    named_na = [text for text in texts if text.strip() == "NA"]
+    if named_na and not any(map(_REGION_CODE.fullmatch, set(texts) - set(named_na))):
+        gaps += named_na
+    return pc.if_else(pc.is_in(cells, pa.array(gaps, cells.type)), None, cells) if gaps else cells
 
 
 class Typist:
@@ -114,13 +119,14 @@ class Typist:
     def read(self, name: Any, cells: Any, expected: bool = False) -> Typed:
         """`expected` says that the column has to hold numbers or dates."""
         sample = _sample(cells)
-        if (typed := self._read_plain(cells, sample)) is not None:
-            return typed
-        texts = _cleaned(pc.unique(sample))
-        clues = _matches(texts, r"(?i:true|false)|.?.?[-+(]?\d.*") | _matches(texts, _DATE)
-        if not (expected or clues.any() or _matches(texts, f"(?i:{_NO_VALUE})").all()):
+        texts = pc.unique(sample).to_pylist()
+        if not (
+            expected or any(map(_CLUE.match, texts)) or all(map(_IS_NO_VALUE.fullmatch, texts))
+        ):
             return Typed(text_or_gap(cells))
-        return self._read_distinct(_Distinct(name, cells, self._name_row), expected)
+        return self._read_plain(cells, sample) or self._read_distinct(
+            _Distinct(name, cells, self._name_row), expected
+        )
 
     def _read_plain(self, cells: Any, sample: Any) -> Typed | None:
         """The quick way, for columns spelt as a program would spell them."""
@@ -263,8 +269,9 @@ class _Distinct:
 
     def __init__(self, name: Any, cells: Any, name_row: Callable[[int], str]) -> None:
         self.name, self.cells, self._name_row = name, cells, name_row
-        whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        encoded = whole.dictionary_encode()
+        encoded = cells.dictionary_encode()
+        if isinstance(encoded, pa.ChunkedArray):
+            encoded = encoded.combine_chunks()
         self._places, self.texts = encoded.indices, _cleaned(encoded.dictionary)
         self.present = ~_matches(self.texts, f"(?i:{_NO_VALUE})")
         self.counts = np.bincount(self._places.drop_null(), minlength=len(self.texts))

@@ -87,7 +87,7 @@ class Column:
     def decode(self, values: np.ndarray) -> pd.Series:
         """Numbers or codes as cells of the original kind. Whole numbers come back as floats."""
         if self.kind == "number":
-            return pd.Series(values, dtype=np.float64)
+            return pd.Series(np.array(values, np.float64), copy=False)
         if not self.has_levels:
             ticks = np.round(values * _MICROSECONDS[self.kind])
             if self.kind == "duration":
@@ -95,13 +95,16 @@ class Column:
             moments = pd.Series(ticks.astype("M8[us]"))
             zone = re.fullmatch(r"datetime64\[\w+, (.+)\]", self.dtype)
             return moments.dt.tz_localize("UTC").dt.tz_convert(zone[1]) if zone else moments
-        levels: Any = pd.Index(self.levels)
-        cells = pd.Categorical.from_codes(np.maximum(values, GAP), levels, self.ordered)
+        codes = np.maximum(values, GAP)
         if self.dtype == "category":
-            return pd.Series(cells)
+            levels: Any = pd.Index(self.levels)
+            return pd.Series(pd.Categorical.from_codes(codes, levels, self.ordered))
+        cells = np.array([*self.levels, None], object)[codes]
         if self.kind == "boolean":
-            return pd.Series(cells).astype("boolean" if (values < 0).any() else bool)
-        return pd.Series(np.asarray(cells), dtype=object if self.dtype == "object" else None)
+            return pd.Series(cells, dtype="boolean" if (codes < 0).any() else bool)
+        if self.dtype == "object":
+            return pd.Series(cells, dtype=object)
+        return pd.Series(cells if isinstance(self.levels[-1], str) else cells.tolist())
 
 
 def _loose(label: str) -> str:

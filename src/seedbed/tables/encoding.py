@@ -84,7 +84,8 @@ class Encoding:
                     cells = to_series(text_or_gap(texts[place]))
                 else:
                     values, note, _ = typist.read(name, texts[place])
-                    cells = to_series(values)
+                    if values is not texts[place] or cells.dtype == object:
+                        cells = to_series(values)
             kind, role = kind_of(cells), "category" if place in forced else None
             may_count_rows, free = place == 0 and not literal, place not in kept and len(names) > 1
             if kind == "number" and not role and (may_count_rows or has_telling_name(name)):
@@ -119,7 +120,7 @@ class Encoding:
             why = ", ".join(f"{name!r} ({why})" for name, why in list(reasons.items())[:8])
             raise InputError(f"the table has no usable column; left out were {why}")
         encoding = cls([column for column, _ in used], reasons)
-        return encoding, encoding._gather([values for _, values in used])
+        return encoding, encoding._gather([values for _, values in used], threads)
 
     def encode(self, table: Any, what: str = "the table") -> Encoded:
         """New rows, matched by column name and level label. Other columns are not looked at."""
@@ -136,17 +137,18 @@ class Encoding:
             [
                 column.codes(cells) if column.has_levels else column.numbers(cells, typist)
                 for column, cells in pairs
-            ]
+            ],
+            Threads(1),
         )
 
-    def _gather(self, values: list[np.ndarray]) -> Encoded:
+    def _gather(self, values: list[np.ndarray], threads: Threads) -> Encoded:
         height = len(values[0])
         encoded = Encoded(
             np.empty((height, len(self.numeric)), order="F"),
             np.empty((height, len(self.categorical)), np.int32, order="F"),
         )
-        for (_, target), source in zip(self.by_column(encoded), values, strict=True):
-            target[:] = source
+        targets = (target for _, target in self.by_column(encoded))
+        threads.map(np.copyto, list(zip(targets, values, strict=True)), threads.usable(10 * height))
         return encoded
 
     def by_column(self, encoded: Encoded) -> list[tuple[Column, np.ndarray]]:
@@ -157,7 +159,7 @@ class Encoding:
     def decode(self, encoded: Encoded) -> pd.DataFrame:
         """A pandas table in the original names, order, units and levels."""
         cells = {column.name: column.decode(values) for column, values in self.by_column(encoded)}
-        return pd.DataFrame(cells)
+        return pd.DataFrame(cells, copy=False)
 
     def fill(self, table: Any, values: Encoded) -> Any:
         """A copy of `table`, from the same library, with only its gaps taken from `values`."""

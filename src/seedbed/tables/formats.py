@@ -174,7 +174,7 @@ def _parse(data: bytes, start: int, separator: str, width: int) -> list[Any]:
                 delimiter=separator, newlines_in_values=quoted, invalid_row_handler=on_ragged
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),

@@ -10,8 +10,10 @@ from seedbed.kernels.tables import expand
 from seedbed.tables.columns import UNSEEN
 from seedbed.tables.encoding import Encoded, Encoding
 
-#: With more than this many matrix columns for each of the table's, the matrix is sparse.
-_MOST_EXPANSION = 4
+#: Dense rows are quicker, up to this many matrix columns for each of the table's.
+_MOST_EXPANSION = 12
+#: Past this many cells, memory counts for more.
+_LARGE_MATRIX, _MOST_EXPANSION_IF_LARGE = 16_000_000, 4
 
 
 class OneHot:
@@ -43,6 +45,12 @@ class OneHot:
         self.bounds = np.cumsum([len(self.means), *(len(c.levels) for c in encoding.categorical)])
         self.width = int(self.bounds[-1])
 
+    def is_sparse(self, height: int) -> bool:
+        """Whether a matrix of that many rows had better be sparse."""
+        large = height * self.width > _LARGE_MATRIX
+        most = _MOST_EXPANSION_IF_LARGE if large else _MOST_EXPANSION
+        return self.width > most * len(self.encoding.columns)
+
     def matrix(
         self,
         encoded: Encoded,
@@ -59,7 +67,7 @@ class OneHot:
         any_unseen = unseen_column and bool(encoded.codes.min(initial=0) == UNSEEN)
         width, entries = self.width + unseen_column, count + any_unseen
         if sparse is None:
-            sparse = self.width > _MOST_EXPANSION * count
+            sparse = self.is_sparse(height)
         values = np.empty((height, entries if sparse else width))
         columns = np.empty((height if sparse else 0, entries), np.int32)
         parts = (np.ascontiguousarray(part.T) for part in encoded)
