@@ -24,7 +24,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        self.feed(html)
+        self.feed(str(html))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -50,7 +50,7 @@ def test_figures_in_the_report_do_not_count_filled_gaps():
 
 
 def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
-    name, level = "<script>$x_{$</script>", '"><img src=x>&筏'
+    name, level = "<script>$x_{$</script>", '筏"><img src=x>&'
     table = pd.concat([TABLE] * 100).rename(columns={"spend": name}).replace("pro", level)
     report = KMeans(3, estimate_k=True).fit(table).report(tmp_path / "r.html", title=name)
     page = Page((tmp_path / "r.html").read_text("utf-8"))

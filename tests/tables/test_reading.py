@@ -65,6 +65,7 @@ SAME = {
     "export details": "Exported,2024-08-01\nRows,4\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\nLee", "\n,,,,,\n  \n\nLee") + ",,,,,\n",
+    "dashes for units": CLEAN.replace("zip\n", "zip\n,-,-,,,\n"),
     "totals": CLEAN + "Total,1346.25,,,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "booleans": CLEAN.replace("true", "TRUE"),
@@ -105,7 +106,8 @@ def test_other_formats(tmp_path):
     EXPECTED.to_excel(tmp_path / "t.xlsx", index=False, startrow=2, startcol=1)
     dated = EXPECTED.assign(joined=EXPECTED["joined"].astype(str))
     dated.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
-    for name in ("t.parquet", "t.xlsx", "t.jsonl"):
+    dated.to_json(tmp_path / "t.json", orient="records", indent=1)
+    for name in ("t.parquet", "t.xlsx", "t.jsonl", "t.json"):
         table = read_table(tmp_path / name)
         table["joined"] = table["joined"].dt.as_unit("us")
         pd.testing.assert_frame_equal(table, EXPECTED)
@@ -162,6 +164,9 @@ def test_na_is_a_level_among_region_codes(read):
         ("a,b\n2024-01-02,1\n2024-02-30,2\n2024-03-01,2\n", r"'2024-02-30' in data row 2"),
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", r"line 4 has 3 cells where the table has 2"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8\n", r"line 4 has 2 cells"),
+        ('a,b\n1,x\n2,"open\n3,y\n4,z\n', "line 3 has a quotation mark"),
+        ("a,b\n1,5,3\n4,5,6\n", "line 2 has 3 cells"),
+        ("x,y\n1,2\n3,4\nx,y\n5,6\n", "'x' in data row 3"),
         ("", "no rows"),
         ("a,b\n", "no rows"),
     ],
@@ -169,6 +174,19 @@ def test_na_is_a_level_among_region_codes(read):
 def test_what_is_doubtful_is_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("1,5;-2,25\n3,5;4,75-\n", [[1.5, -2.25], [3.5, -4.75]]),
+        ("1,5\t(2,25)\n3,5\t4,75\n", [[1.5, -2.25], [3.5, 4.75]]),
+        ("x\n1,5\n2,25\n", [[1.5], [2.25]]),
+        ("x,y\n5 kg,10%\n6.5 kg,20%\n", [[5, 10], [6.5, 20]]),
+    ],
+)
+def test_numbers_as_people_write_them(read, text, rows):
+    assert read(text).to_numpy().tolist() == rows
 
 
 def test_a_stray_word_far_down_is_found(read):
@@ -203,6 +221,10 @@ def test_options_and_other_columns_settle_doubts(read):
         ("name\nAda King\nBo Li\n", ["name"], 2),
         (",x\nAda,1\nBo,2\n", ["C1", "x"], 2),
         ('"x" "y"\n"A b" 1 2\n"C d" 3 4\n', ["C1", "x", "y"], 2),
+        ("street\n12 Main St\n14 High Rd\n", ["street"], 2),
+        ("name\nLi, Bo\nAda\nKim\nJo\n", ["name"], 4),
+        ("# made by us, today\n1 2\n3 4\n", ["C1", "C2"], 2),
+        ("firm,town\nAcme,Rome\nBolt\0,Oslo\nTotal,Paris\n", ["firm", "town"], 3),
         ("x,x\n1,2\n", ["x", "x_2"], 1),
         ('a, b\n"x, y", 1\n"z", "2"\n', ["a", "b"], 2),
     ],

@@ -66,7 +66,7 @@ class Reading:
     def read(self, path: Path, **choices: Any) -> "Source":
         """Read a file, and say what was assumed. `choices` go to `read_source`, and come first."""
         with working(f"reading {path}"):
-            from seedbed.tables.formats import Dialect
+            from seedbed.tables.files import Dialect
             from seedbed.tables.reading import read_source
 
             dialect = Dialect(self.sep, self.header, self.skip, self.encoding, self.sheet)

@@ -34,9 +34,11 @@ def listed(names: Iterable[Any], most: int = 8) -> str:
 
 
 def shortened(text: Any, length: int = 32) -> str:
-    """One printable line of at most that length."""
-    line = "".join(each if each.isprintable() else " " for each in str(text)[: length + 1])
-    return line if len(line) <= length else line[: length - 1] + "…"
+    """One printable line of at most that length. Long names often differ only at the end."""
+    line, tail = str(text), length // 3
+    if len(line) > length:
+        line = f"{line[: length - 1 - tail]}…{line[len(line) - tail :]}"
+    return "".join(each if each.isprintable() else " " for each in line)
 
 
 def aligned(rows: Sequence[Sequence[str]], to_left: Iterable[int] = (0,)) -> str:

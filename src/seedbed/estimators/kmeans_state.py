@@ -55,7 +55,7 @@ def restore(model: "KMeans", state: dict[str, Any]) -> None:
         encoding = Encoding.from_manifest(state["encoding"])
         space = TableSpace(encoding, *(state[name] for name in settings))
         space.gap_weights, width = state["gap_weights"], space.width
-        space.sparse = state.get("sparse", space.sparse)
+        space.sparse = state["sparse"]
         model._space, model.cluster_centers_ = space.with_centers(centers)
     else:
         factors, width = state["column_factors"], model.n_features_in_

@@ -6,8 +6,8 @@ import warnings
 from typing import Any
 
 from markupsafe import Markup
-from matplotlib import colormaps, rc_context
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib import rc_context
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from seedbed.core.wording import shortened
@@ -24,10 +24,8 @@ _PALETTE = (
 
 
 def colours(count: int) -> list[str]:
-    """A colour for each group. Past a dozen, neighbouring numbers get distant hues."""
-    if count <= len(_PALETTE):
-        return list(_PALETTE[:count])
-    return [to_hex(colormaps["turbo"](0.05 + 0.9 * (i * 0.382 % 1))) for i in range(count)]
+    """A colour for each group. They repeat after a dozen, which is all that the eye tells apart."""
+    return [_PALETTE[group % len(_PALETTE)] for group in range(count)]
 
 
 def plain(text: Any, length: int = 32) -> str:

@@ -34,7 +34,7 @@ def sizes(overview: Overview) -> Figure:
     shades = np.array(colours(overview.k))[clusters]
     figure, axes = new_figure(height=3.8)
     if overview.k > FEW:
-        axes.bar(range(len(clusters)), counts[clusters], color=shades)
+        axes.bar(range(len(clusters)), counts[clusters], color=ACCENT)
         _number_clusters(axes, clusters, 13)
         axes.set(xlabel="cluster", ylabel="rows")
         axes.yaxis.set_major_formatter(_PLAIN_NUMBERS)
@@ -95,9 +95,17 @@ def cluster_map(overview: Overview, flat: FlatMap) -> Figure:
     size, alpha = (7, 0.5) if len(flat.points) > 1000 else (18, 0.7)
     axes.scatter(*flat.points.T, size, shades[flat.labels], alpha=alpha, lw=0, rasterized=True)
     clusters = shown_clusters(overview)
+    taken, reach = np.empty((0, 2)), np.ptp(flat.means, axis=0) * 0.06
     for cluster in clusters:
+        if not few and (np.abs(taken - flat.means[cluster]) <= reach).all(axis=1).any():
+            continue  # its number would cover another
+        taken = np.vstack((taken, flat.means[cluster]))
         edge = {"boxstyle": "circle,pad=0.25", "fc": "white", "ec": shades[cluster], "lw": 1.6}
-        style = {"size": 9, "weight": "bold", "bbox": edge} if few else {"size": 6.5}
+        style = (
+            {"size": 9, "weight": "bold", "bbox": edge}
+            if few
+            else {"size": 7, "bbox": edge | {"lw": 0.6}}
+        )
         axes.text(*flat.means[cluster], str(cluster), ha="center", va="center", color=INK, **style)
     # A few far rows must not squeeze the rest into a corner.
     inner = np.vstack((np.quantile(flat.points, [0.002, 0.998], axis=0), flat.means[clusters]))
@@ -112,7 +120,7 @@ def cluster_map(overview: Overview, flat: FlatMap) -> Figure:
 def silhouettes(overview: Overview, scores: Silhouette) -> Figure:
     figure, axes = new_figure()
     clusters = shown_clusters(overview)
-    shades = np.array(colours(overview.k))[clusters]
+    shades = colours(overview.k) if overview.k <= FEW else ACCENT
     bars = axes.bar(range(len(clusters)), np.nan_to_num(scores.by_cluster[clusters]), color=shades)
     if overview.k <= FEW:
         box = {"fc": "white", "ec": "none", "pad": 1.5}

@@ -32,7 +32,7 @@ def _members(labels: np.ndarray, k: int) -> list[np.ndarray]:
 
 def typical_rows(labels: np.ndarray, squares: np.ndarray, k: int) -> np.ndarray:
     """The rows nearest to each centre, cluster by cluster."""
-    each, chosen = 3 if k <= 12 else 1, []
+    each, chosen = min(3, max(1, 18 // k)), []
     for rows in _members(labels, k):
         if len(rows) > each:
             rows = rows[np.argpartition(squares[rows], each)[:each]]
@@ -52,7 +52,10 @@ def flat_map(engine: Engine, labels: np.ndarray, masses: np.ndarray, means: np.n
     ]
     rows, step = random.permutation(np.concatenate(drawn)), max(8, _BLOCK_CELLS // engine.width)
     middle = np.average(means, axis=0, weights=masses)
-    between = (means - middle) * np.sqrt(masses / masses.sum())[:, None]
+    # A small, far cluster stands out from any side, so its distance gets no extra say.
+    lengths = np.linalg.norm(means - middle, axis=1)
+    pulls = np.minimum(1, np.median(lengths) / np.where(lengths > 0, lengths, 1))
+    between = (means - middle) * (pulls * np.sqrt(masses / masses.sum()))[:, None]
     own = engine.take(rows[: min(step, 500)]) - middle
     spread = np.vstack((between, own * 1e-3 / np.sqrt(len(own))))
     axes = np.zeros((engine.width, 2))

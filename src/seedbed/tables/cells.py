@@ -57,9 +57,9 @@ def _cleaned(texts: Any) -> Any:
 
 
 def _bare(texts: Any) -> Any:
-    """Without currency and per cent signs, and with an accountant's brackets as a minus."""
+    """Without currency and per cent signs, and with an accountant's minus as an ordinary one."""
     texts = pc.replace_substring_regex(texts, f" ?{_SYMBOL} ?", "")
-    return pc.replace_substring_regex(texts, r"^\((.*)\)$|^\x{2212}(.*)$", r"-\1\2")
+    return pc.replace_substring_regex(texts, r"^\((.*)\)$|^\x{2212}(.*)$|^(\d.*)-$", r"-\1\2\3")
 
 
 def _only(texts: Any, kept: np.ndarray) -> Any:

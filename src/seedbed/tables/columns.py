@@ -52,7 +52,7 @@ class Column:
             row = int(series.notna().to_numpy().argmax())
             raise InputError(
                 f"column {self.name!r} must hold {self.kind}s, "
-                f"but has the {kind} {series.iloc[row]} in row {row}"
+                f"but has the {kind} {series.iloc[row]} in the row with index {series.index[row]}"
             )
         return as_numbers(self.name, series, kind)
 
@@ -134,7 +134,7 @@ def as_numbers(name: Any, series: pd.Series, kind: str) -> np.ndarray:
     if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > _LARGEST:
         row = int((np.abs(numbers) > _LARGEST).argmax())
         what = "infinity" if np.isinf(numbers[row]) else f"{numbers[row]:g}, beyond {_LARGEST:g},"
-        raise InputError(f"column {name!r} has {what} in row {row}, counting from 0")
+        raise InputError(f"column {name!r} has {what} in the row with index {series.index[row]}")
     return numbers
 
 

@@ -30,13 +30,17 @@ class Encoded(NamedTuple):
     codes: np.ndarray  #: int32, a column for each of `Encoding.categorical`; or GAP, or UNSEEN
 
 
+def _holds_lists(cells: pd.Series) -> bool:
+    return cells.dtype == object and any(map(pd.api.types.is_list_like, cells.to_numpy()[:100]))
+
+
 class Encoding:
     """What was learnt of a table's columns."""
 
     def __init__(self, columns: Collection[Column], left_out: dict[Any, str]) -> None:
         #: The columns that are used, in the table's order.
         self.columns = tuple(columns)
-        #: Why each of the others is not: "identifier", "free text", "constant", "empty", "ignored".
+        #: Why each other is not: identifier, free text, constant, empty, lists or ignored.
         self.left_out = left_out
         self.numeric = tuple(column for column in self.columns if not column.has_levels)
         self.categorical = tuple(column for column in self.columns if column.has_levels)
@@ -68,16 +72,17 @@ class Encoding:
         forced, ignored, kept = (
             set(find_columns(each, names)) for each in (categorical, ignore, keep)
         )
+        nested = {place for place, cells in enumerate(series) if _holds_lists(cells)}
         texts = {
             place: as_text(cells)
             for place, cells in enumerate(series)
-            if place not in ignored and kind_of(cells) == "text"
+            if place not in ignored | nested and kind_of(cells) == "text"
         }
         typist = Typist(texts.values())
 
         def learn_column(place: int) -> tuple[Column, np.ndarray] | str:
-            if place in ignored:
-                return "ignored"
+            if place in ignored | nested:
+                return "ignored" if place in ignored else "lists"
             name, cells, note = names[place], series[place], ""
             if place in texts:
                 if place in forced:

@@ -24,7 +24,8 @@ def find_layout(rows: list[list[str]], header: bool | None, skip: int | None) ->
     """`rows` are the top rows, empty ones included, and one past `skip` is not empty."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     used = [place for place in range(skip or 0, len(rows)) if filled[place]]
-    widths = Counter(len(rows[place]) for place in used)
+    widths = Counter(len(rows[place]) for place in used if not _is_comment(rows[place]))
+    widths = widths or Counter([len(rows[used[0]])])
     width = max(widths, key=lambda each: (widths[each], each))
     if skip is None:
         usual = np.median([filled[place] for place in used if len(rows[place]) == width])
@@ -49,16 +50,25 @@ def find_layout(rows: list[list[str]], header: bool | None, skip: int | None) ->
         return Layout(top, [""] * width, notes)
     if len(names) == width - 1:
         # Either each row ends with a separator, or it starts with a row name, as R writes it.
-        unnamed_last = not any(row[-1].strip() for row in below)
-        names = [*names, ""] if unnamed_last else ["", *names]
+        firsts = [row[0].strip() for row in below]
+        counting = firsts == [str(place + 1) for place in range(len(firsts))]
+        if not any(row[-1].strip() for row in below):
+            names = [*names, ""]
+        elif counting or not are_values(firsts).any():
+            names = ["", *names]
+            notes.append("the header is one name short, so C1 is taken to name the rows")
     elif len(names) == width + 1 and not names[-1].strip():
         names = names[:-1]
     return Layout(top + 1, names, notes)
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0] == "#" or row[0].startswith(("# ", "sep="))
+
+
 def _is_title(row: list[str], width: int, usual: float) -> bool:
     filled = sum(bool(cell.strip()) for cell in row)
-    if width > 1 and row[0].startswith(("# ", "sep=")) and len(row) != width:
+    if _is_comment(row) and len(row) != width:
         return True
     if len(row) < width:
         return len(row) < width - 1 or filled == 1
@@ -72,7 +82,7 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     columns = list(zip(*(each for each in below[:20] if len(each) == len(row)), strict=True))
     if not values.any():
         recurring = bool(columns) and all(row[place] in columns[place] for place in words)
-        return not recurring
+        return not recurring or any(are_values(list(cells)).any() for cells in columns[:50])
     names = [cell.strip() for cell, value in zip(row, values, strict=True) if value]
     if not columns or any("." in name or "," in name for name in names):
         return False

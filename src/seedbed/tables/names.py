@@ -15,6 +15,10 @@ def folded(text: Any) -> str:
     return plain.rstrip(".") or plain
 
 
+def _key(name: Any) -> str:
+    return folded(name).replace("_", "").replace(" ", "")
+
+
 def places_of(wanted: Iterable[Any], names: Sequence[Any]) -> list[int | None]:
     """Where each wanted name is: spelt exactly, or else spelt alike by just one column."""
     exact = {name: place for place, name in enumerate(names)}
@@ -23,8 +27,8 @@ def places_of(wanted: Iterable[Any], names: Sequence[Any]) -> list[int | None]:
         taken = set(wanted)
         for place, name in enumerate(names):
             if name not in taken:
-                alike[folded(name)] = None if folded(name) in alike else place
-    return [exact[name] if name in exact else alike.get(folded(name)) for name in wanted]
+                alike[_key(name)] = None if _key(name) in alike else place
+    return [exact[name] if name in exact else alike.get(_key(name)) for name in wanted]
 
 
 def find_columns(wanted: Iterable[Any], names: Sequence[Any], what: str = "the table") -> list[int]:

@@ -20,8 +20,10 @@ from python_calamine import CalamineError
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted, listed
-from seedbed.tables.cells import Typed, Typist, text_or_gap
-from seedbed.tables.formats import READERS, UNPACKERS, Cells, Dialect, read_text
+from seedbed.tables.cells import Typed, Typist, are_gaps, are_values, text_or_gap
+from seedbed.tables.delimited import read_text
+from seedbed.tables.files import UNPACKERS, Cells, Dialect
+from seedbed.tables.formats import READERS
 from seedbed.tables.frames import is_text, to_series
 from seedbed.tables.names import distinct_names, find_columns, folded, places_of
 
@@ -197,6 +199,8 @@ def _data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
         empty &= cells.is_null().to_numpy()
         if not empty.any():
             break
+    if any(found.header):  # dashes under the names, where units would go
+        empty[0] |= are_gaps([str(cells[0].as_py()) for cells in found.columns]).all()
     rows = np.flatnonzero(~empty)
     if not len(rows):
         raise InputError("it has no rows")
@@ -209,9 +213,13 @@ def _data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
 
 
 def _holds_totals(columns: list[Any], row: int) -> bool:
-    """Whether the row starts with a word such as "Total", which is nowhere above it."""
+    """Whether the row starts with a word like "Total", new to its column, and has only numbers."""
     for cells in columns:
         if cells[row].is_valid:
             named = folded(cells[row].as_py()).rstrip(":") in _TOTALS
-            return named and pc.index(cells, cells[row]).as_py() == row
+            if not named or pc.index(cells, cells[row]).as_py() < row:
+                return False
+            texts = [str(each[row].as_py()) for each in columns]
+            values = are_values(texts)
+            return bool(values.any() and (~values & ~are_gaps(texts)).sum() == 1)
     return False
