@@ -12,7 +12,7 @@ from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.estimators import glrm_options as options
-from seedbed.estimators.glrm_cells import Coder, Columns, as_numbers
+from seedbed.estimators.glrm_cells import Coded, Coder, Columns, as_numbers
 from seedbed.estimators.glrm_results import Errors, errors_of, model_from_state, model_state
 from seedbed.estimators.inputs import one_of, whole_number
 from seedbed.estimators.model_file import Saveable
@@ -120,6 +120,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self._model, fit = self._solve(coder, blocks, columns)
         self._coder, self.embedding_, self.n_rows_ = coder, fit.x, len(fit.x)
         self.history_, self.stop_reason_ = np.array(fit.history), fit.stop_reason
+        X = X.rows if isinstance(X, Coded) else X
         if is_table(X):
             from seedbed.tables.frames import as_frame
 

@@ -37,6 +37,15 @@ class Columns(NamedTuple):
     levels: np.ndarray
 
 
+class Coded(NamedTuple):
+    """Rows with their cells. `GLRM` takes one in place of the rows, and encodes nothing."""
+
+    coder: "Coder"
+    cells: Any
+    columns: Columns
+    rows: Any
+
+
 def as_numbers(X: Any) -> Any:
     return as_rows(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X)
 
@@ -84,10 +93,14 @@ class Coder:
         return self.encoding.columns[place].levels if self.encoding else ()
 
     @classmethod
-    def learn(cls, X: Any, losses: Losses, threads: Threads) -> tuple[Self, Any, Columns]:
-        """The coder, the cells, and each column's loss."""
+    def learn(
+        cls, X: Any, losses: Losses, threads: Threads, literal: bool = False
+    ) -> tuple["Coder", Any, Columns]:
+        """The coder, the cells, and each column's loss. `literal` is as for `Encoding.learn`."""
+        if isinstance(X, Coded):
+            return X[:3]
         if is_table(X):
-            coder, cells, named = cls._learn_table(X, losses, threads)
+            coder, cells, named = cls._learn_table(X, losses, threads, literal)
         else:
             cells = as_numbers(X)
             coder, named = cls(cells.shape[1]), dict(losses.by_name)
@@ -101,7 +114,7 @@ class Coder:
 
     @classmethod
     def _learn_table(
-        cls, table: Any, losses: Losses, threads: Threads
+        cls, table: Any, losses: Losses, threads: Threads, literal: bool
     ) -> tuple[Self, np.ndarray, dict[int, Loss]]:
         from seedbed.tables.encoding import Encoding
         from seedbed.tables.frames import as_frame
@@ -109,7 +122,7 @@ class Coder:
         frame = as_frame(table)
         every = frame.columns.tolist()
         asked = [every[place] for place in find_columns(losses.by_name, every)]
-        encoding, encoded = Encoding.learn(frame, keep=asked, threads=threads)
+        encoding, encoded = Encoding.learn(frame, keep=asked, literal=literal, threads=threads)
         coder, left_out = cls(len(encoding.columns), encoding), encoding.left_out
         if constant := [name for name, why in left_out.items() if why == "constant"]:
             coder.constants = Encoding.learn(frame[constant], keep=constant, keep_constant=True)[0]
@@ -184,7 +197,7 @@ class Coder:
 
         An array must have `all_names`, the training input's columns, in their order.
         """
-        if self.encoding and is_table(X):
+        if isinstance(X, Coded) or (self.encoding and is_table(X)):
             return X
         if is_table(X):
             from seedbed.tables.frames import as_frame
@@ -209,6 +222,8 @@ class Coder:
         return pd.DataFrame(rows, columns=list(all_names)).infer_objects()
 
     def encode(self, rows: Any) -> Any:
+        if isinstance(rows, Coded):
+            return rows.cells
         if self.encoding:
             rows = as_rows(_stacked(self.encoding, self.encoding.encode(rows)))
         return self._stepped(rows)

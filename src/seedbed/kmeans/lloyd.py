@@ -63,9 +63,7 @@ class Run:
         chosen[: self.problem.n_held] = False
         return self.problem.rule.place(self.sums, self.centers, chosen)
 
-    def iterate(
-        self, max_iter: int, least_shift: float, least_moves: int = 1, from_means: bool = False
-    ) -> None:
+    def iterate(self, max_iter: int, least_shift: float, from_means: bool = False) -> None:
         """Run Lloyd's iteration, counting and stopping as scikit-learn does."""
         monitor, self.stop_reason = self.problem.monitor, "max_iter"
         for iteration in range(1, max_iter + 1):
@@ -82,7 +80,7 @@ class Run:
                 return
             shift, from_means = self.move_centers(every=not from_means), True
             self.assign()
-            if (shift <= least_shift or moved < least_moves) and not repairing:
+            if (shift <= least_shift or moved < self.problem.least_moves) and not repairing:
                 self.stop_reason = "tol" if shift and self.sums.moved else "converged"
                 return
 

@@ -21,6 +21,8 @@ class Problem:
     #: How many of the first centres never move.
     n_held: int = 0
     limits: SizeLimits | None = None
+    #: Lloyd's iteration ends after a pass that moves fewer rows than this.
+    least_moves: int = 1
     _totss: float | None = None
 
     def require_weight(self) -> None:

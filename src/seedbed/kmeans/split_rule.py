@@ -1,10 +1,17 @@
 """H2O's way of choosing k: split the widest range until the error stops falling enough."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from seedbed.core.records import KScore
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
+
+
+def with_h2o_stopping(problem: Problem) -> Problem:
+    """H2O stops when fewer than one row in 10,000 changes cluster."""
+    return replace(problem, least_moves=-(-problem.engine.height // 10_000))
 
 
 def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
@@ -14,11 +21,11 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
     problem.require_weight()
     numeric, n_variables = rule.variables(engine.width)
     least_gain = min(0.8, 0.02 + 10 / engine.height + 2.5 / n_variables**2)
-    least_moves = max(1, int(1e-4 * engine.height))
+    problem = with_h2o_stopping(problem)
     centers = np.full((min(limit, engine.height), engine.width), np.inf)
     centers[0] = rule.admit(engine.take(engine.draw(np.zeros(1))))[0]
     run = Run(problem, centers)
-    run.iterate(problem.max_iter, 0.0, least_moves)
+    run.iterate(problem.max_iter, 0.0)
     scores = [KScore(1, problem.totss(run.sums), np.nan)]
     for new in range(1, len(centers)):
         widths = run.assignment.widths()[:new, numeric].astype(np.float32)
@@ -32,7 +39,7 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
         run.sums = run.assignment.split(cluster, numeric[column], new)
         run.move_centers(every=True)
         run.assign()
-        run.iterate(problem.max_iter, 0.0, least_moves, from_means=True)
+        run.iterate(problem.max_iter, 0.0, from_means=True)
         error, last = run.history[-1].inertia, scores[-1].inertia
         scores.append(KScore(new + 1, error, 1 - error / last))
         if scores[-1].score < least_gain:
