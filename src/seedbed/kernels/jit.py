@@ -10,7 +10,8 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 # Kernels never allocate, so they go without reference counts. They are serial and release the
 # GIL: numba's own threading layers survive neither a fork nor two Python threads.
@@ -37,14 +38,30 @@ def kernel(
     return compiled
 
 
+class _LinkOnly(JITCodeLibrary):
+    """Code that is only linked into kernels. Optimising it alone would be waste."""
+
+    def _optimize_final_module(self) -> None:
+        """The kernel's own pass does it."""
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_HELPER_OPTIONS: Any = {**OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that kernels call."""
-    return register_jitable(**OPTIONS)(function)
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=False, **_HELPER_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper for inner loops, where a call would cost more than its work."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):

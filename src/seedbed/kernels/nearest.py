@@ -177,7 +177,7 @@ def _sweep(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
         best = runner_up = float_tile(np.inf)
         winner = int_tile(0)
         for group in range(block.groups):
-            ahead = records, offset(block.ids, row + TILE), 0
+            ahead = records, offset(block.ids, row + TILE), np.int64(0)
             first, second, slot = scan_group(screen, bank, block.panel, length, group, ahead)
             first = first + base
             if block.groups > 1:

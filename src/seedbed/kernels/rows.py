@@ -4,6 +4,7 @@ Rows stay in the dtype they came in, which is a run-time value here, so that one
 serves them all. Row and column factors (unit length, standardising) are applied as they are read.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import overload
+from numba.extending import intrinsic
 
 from seedbed.kernels.ir import F32, F64, I8, I16, I32, I64, broadcast, emitted, read
-from seedbed.kernels.jit import OPTIONS, helper, inlined, kernel
+from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import CONVERTS_HALVES
 from seedbed.kernels.vectors import (
@@ -152,17 +153,21 @@ def weight_of(weights: np.ndarray, row: int) -> float:
     return weights[row] if len(weights) else 1.0
 
 
-def by_layout(dense: Callable[..., Any], sparse: Callable[..., Any], inline: bool = True) -> Any:
+def by_layout(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Any:
     """One name in kernels for two functions, chosen by the type of the first argument."""
+    compiled = {DenseRows: inlined(dense), SparseRows: inlined(sparse)}
 
-    def chosen(*arguments: Any) -> Any:
-        raise TypeError("only kernels can call this")
+    def define(typing: Any, *given: Any) -> Any:
+        kind = typing.resolve_value_type(compiled[given[0].instance_class])
+        signature = kind.get_call_type(typing, tuple(map(types.unliteral, given)), {})
+        return signature, lambda context, b, _, values: context.get_function(kind, signature)(
+            b, values
+        )
 
-    def choose(*kinds: Any) -> Any:
-        return dense if kinds[0].instance_class is DenseRows else sparse
-
-    overload(chosen, jit_options={**OPTIONS, "forceinline": inline}, strict=False)(choose)
-    return chosen
+    first = inspect.Parameter("typing", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = first, *inspect.signature(dense).parameters.values()
+    define.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return intrinsic(define)
 
 
 def _dense_distance(rows: DenseRows, row: int, points: Points, point: int) -> float:
