@@ -20,6 +20,8 @@ class Contest(NamedTuple):
     entrants: dict[str, Callable[[], Any]]
     #: A figure of quality for an entrant's answer, worked out here and not by the entrant.
     judge: Callable[[Any], float] | None = None
+    #: Each call already repeats its work, so one that takes seconds is not run again.
+    averages: bool = False
 
 
 class Comparison(NamedTuple):
@@ -46,7 +48,7 @@ def describe_machine(thread_count):
     return f"{binding.get_host_cpu_name()}, {thread_count} threads, {vectors}"
 
 
-def measure(call, judge, time_to_beat):
+def measure(call, contest, time_to_beat):
     """The best of several runs. One that is far behind, or takes long, gets fewer."""
     time.sleep(0.2)  # the last entrant's threads may still be spinning
     times = []
@@ -54,11 +56,13 @@ def measure(call, judge, time_to_beat):
         began = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - began)
-        hopeless = min(times) > max(2 * time_to_beat, 1.0) or min(times) > 30
+        hopeless = min(times) > max(2 * time_to_beat, 1.0) or min(times) > (
+            2 if contest.averages else 30
+        )
         enough = len(times) >= (2 if min(times) > 2 else _LEAST_RUNS)
         if hopeless or (enough and sum(times[1:]) > _SECONDS_EACH):
             break
-    return Timing(min(times), times[0], judge and judge(answer))
+    return Timing(min(times), times[0], contest.judge and contest.judge(answer))
 
 
 def seconds(value):
@@ -69,13 +73,13 @@ def seconds(value):
 
 
 def run_one(comparison, peers):
-    entrants, judge = comparison.prepare()
-    ours, timings, missing = measure(entrants[OURS], judge, float("inf")), {}, []
-    for name, call in entrants.items():
+    contest = comparison.prepare()
+    ours, timings, missing = measure(contest.entrants[OURS], contest, float("inf")), {}, []
+    for name, call in contest.entrants.items():
         if name != OURS and re.search(peers, name):
             fastest = min((timing.best for timing in timings.values()), default=float("inf"))
             try:
-                timings[name] = measure(call, judge, fastest)
+                timings[name] = measure(call, contest, fastest)
             except ImportError:
                 missing.append(name)
 

@@ -1,5 +1,6 @@
 """The quality of the clusters, with the time it takes. Figures in brackets are mean SSE."""
 
+import os
 import statistics
 from functools import partial
 
@@ -11,7 +12,7 @@ import seedbed
 from benchmarks.data import load, sse
 from benchmarks.harness import OURS, Comparison, Contest
 
-SEEDS = 10
+SEEDS = int(os.environ.get("SEEDBED_SEEDS", 10))
 SMALL = [("s4", 15), ("a3", 50), ("cloud", 50), ("spam", 50), ("pcb3038", 100)]
 LARGE = [
     ("birch1", 100),
@@ -28,11 +29,13 @@ KNOWN_K = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "dim032", "nor
 def over_seeds(name, k, makers, seeds=SEEDS):
     rows = load(name)
 
+    seedbed.KMeans(k).fit(rows[:5000])  # compile
+
     def fit_all(make):
         return [make(k, random_state=seed).fit(rows).cluster_centers_ for seed in range(seeds)]
 
     entrants = {label: partial(fit_all, make) for label, make in makers.items()}
-    return Contest(entrants, lambda fits: statistics.mean(sse(rows, each) for each in fits))
+    return Contest(entrants, lambda fits: statistics.mean(sse(rows, each) for each in fits), True)
 
 
 def breathing(k, random_state):
@@ -79,7 +82,7 @@ def comparisons():
     for group, cases, target, makers, seeds in (
         ("default, small", SMALL, 0, default, SEEDS),
         ("default, large", LARGE, 1, default, SEEDS),
-        ("default, large k", LARGE_K, 5, once, 2),
+        ("default, large k", LARGE_K, 5, once, min(2, SEEDS)),
         ("thorough", SMALL + LARGE, 2, thorough, SEEDS),
     ):
         for name, k in cases:
