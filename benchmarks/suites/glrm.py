@@ -62,15 +62,17 @@ def quadratic(name, dtype, rank):
     return Contest(entrants, functools.partial(squared_error, centred))
 
 
-def non_negative(name, dtype, rank):
-    """Whole default fits. Ours must also end at or below the peer's error."""
+def non_negative(name, dtype, rank, whole=True):
+    """Default fits. Unless it is `whole`, ours stops once it has passed the peer's error."""
     rows = load(name, dtype)
 
     def peer():
         with warnings.catch_warnings(action="ignore"):
             return factors(NMF(rank, random_state=0), rows)
 
-    entrants = {OURS: lambda: factors(ours(rank, **NON_NEGATIVE), rows), "scikit-learn": peer}
+    enough = 0.0 if whole else squared_error(rows, peer())
+    model = ours(rank, callback=lambda event: event.inertia <= enough, **NON_NEGATIVE)
+    entrants = {OURS: lambda: factors(model, rows), "scikit-learn": peer}
     return Contest(entrants, functools.partial(squared_error, rows))
 
 
@@ -107,9 +109,11 @@ def general(name, settings, enough=None):
 
 
 def comparisons():
+    until_nmf = functools.partial(non_negative, whole=False)
     for group, target, contest, cases in (
         ("quadratic", 1, quadratic, ("letter 5", "spam 10", "glove50 10", "mnist 32", "tfidf 32")),
         ("non-negative", 2, non_negative, ("letter 5", "spam 10", "mnist 32", "tfidf 20")),
+        ("until NMF's objective", 2, until_nmf, ("letter 5", "spam 10", "mnist 32", "tfidf 20")),
     ):
         for case in cases:
             name, rank = case.split()

@@ -143,6 +143,8 @@ class Coder:
             loss = named.get(place, losses.levels if count and not is_flag else losses.numbers)
             kind_of[place] = kinds.setdefault(loss, len(kinds))
             levels[place] = self._count_levels(cells, place, loss)
+        if len(kinds) == 1:
+            return Columns(tuple(kinds), kind_of, levels)
         used, kind_of = np.unique(kind_of, return_inverse=True)
         return Columns(tuple(list(kinds)[kind] for kind in used), kind_of, levels)
 

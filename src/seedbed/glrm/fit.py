@@ -64,7 +64,7 @@ class Solver:
         kept = np.maximum(values - np.sqrt(gamma_x * gamma_y), 0.0)
         if gamma_x:
             y = y * np.sqrt(kept * np.sqrt(gamma_x / gamma_y))
-        x = blocks.times(projector(y, gamma_x))
+        x = blocks.times(y / ((y * y).sum(axis=0) + gamma_x) if gamma_x else y)
         descent = Descent(y, [max(self.squares - float(kept @ kept), 0.0)], "closed form")
         if not self._needs_refining(descent):
             return Fit(x, y, descent.history, descent.stop_reason)
