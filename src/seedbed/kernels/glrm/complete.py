@@ -18,6 +18,7 @@ from seedbed.kernels.glrm.lines import (
     get,
     line_of,
     padded,
+    sizing,
     to_lines,
     to_rows,
 )
@@ -44,7 +45,7 @@ from seedbed.kernels.vectors import (
 _SETTLED = 1e-19
 
 
-@helper
+@sizing
 def complete_lines(rank: int, dense_width: int) -> int:
     """Lines of scratch for `step_complete`."""
     return 3 * rank + spare_lines(rank) + padded(rank) + dense_width + 1

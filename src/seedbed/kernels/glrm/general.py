@@ -11,7 +11,7 @@ import numpy as np
 
 from seedbed.kernels.glrm.cells import SPARSE_GAPS, Cells
 from seedbed.kernels.glrm.formulas import LOSS_LINES, call_at
-from seedbed.kernels.glrm.lines import ROWS, TINY, after, clear, first_line, get, pair, put
+from seedbed.kernels.glrm.lines import ROWS, TINY, after, clear, first_line, get, pair, put, sizing
 from seedbed.kernels.glrm.models import (
     GENERAL,
     ONE_ENTRY,
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
     trusted: bool  #: the models are exact, so no step needs checking
 
 
-@helper
+@sizing
 def general_lines(rank: int, dense_width: int) -> int:
     """Lines of scratch for `step_general`."""
     own = 2 * rank + pair(rank, 0) + spare_lines(rank) + 3

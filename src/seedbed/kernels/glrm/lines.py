@@ -5,9 +5,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.extending import register_jitable
 
 from seedbed.kernels.ir import F64, broadcast, emitted, read
-from seedbed.kernels.jit import helper, inlined
+from seedbed.kernels.jit import OPTIONS, helper, inlined
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import (
     OCTET,
@@ -26,6 +27,11 @@ ROWS = 64
 TINY = 1e-150
 #: Terms of a product that are summed while their strip stays in the first cache.
 _DEPTH = 112
+
+
+def sizing(function: Callable[..., int]) -> Callable[..., Any]:
+    """For a size that kernels and Python both work out. Python cannot call a helper."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 def _vectors_of(lanes: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -66,12 +72,12 @@ def after(lines: Any, count: int) -> Any:
     return offset(lines, count * ROWS)
 
 
-@helper
+@sizing
 def padded(count: int) -> int:
     return -(-count // OCTET) * OCTET
 
 
-@inlined
+@sizing
 def pair(larger: int, smaller: int) -> int:
     """Where a symmetric matrix, packed by rows of its lower triangle, keeps an entry."""
     return (larger * (larger + 1) >> 1) + smaller

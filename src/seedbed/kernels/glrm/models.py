@@ -20,6 +20,7 @@ from seedbed.kernels.glrm.lines import (
     padded,
     pair,
     put,
+    sizing,
     to_lines,
     to_rows,
 )
@@ -50,7 +51,7 @@ class Model(NamedTuple):
     spare: Any  #: `spare_lines(rank)` lines
 
 
-@helper
+@sizing
 def spare_lines(rank: int) -> int:
     return 2 * rank + 3 + (2 * rank + pair(rank, 0) if rank <= _MOST_FACE_RANK else 0)
 
@@ -254,7 +255,7 @@ def minimize(model: Model, penalty: Penalty, scales: Any, x: Any, effort: int) -
         _descend_proximally(model, penalty, x, effort)
 
 
-@helper
+@sizing
 def vector_lines(rank: int) -> int:
     """Lines of scratch for `move_vectors`."""
     return 2 * rank + pair(rank, 0) + spare_lines(rank) + 1

@@ -30,6 +30,7 @@ from seedbed.kernels.glrm.lines import (
     padded,
     pair,
     put,
+    sizing,
     to_lines,
     to_rows,
 )
@@ -81,7 +82,7 @@ class Sweep(NamedTuple):
     by_line: Any  #: room for the features as lines
 
 
-@helper
+@sizing
 def feature_count(rank: int) -> int:
     return padded(rank) + padded(pair(rank, 0))
 
