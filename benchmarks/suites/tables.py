@@ -56,9 +56,9 @@ def process(*arguments):
     )
 
 
-def command(name, with_labels):
+def command(name, with_labels, *options):
     path, out = csv_file(name), [CACHE / "labels.csv"] * with_labels
-    ours = ["-m", "seedbed", "kmeans", path, "-k", K, "--threads", threads()]
+    ours = ["-m", "seedbed", "kmeans", path, "-k", K, "--threads", threads(), *options]
     return Contest(
         {
             OURS: process(*ours, *(["--labels", *out] if out else [])),
@@ -95,7 +95,8 @@ def fit(name):
 
 def fit_numbers(name):
     table = pd.DataFrame(np.load(DATA / f"{name}.npz")["X"], dtype=float).add_prefix("x")
-    ours, theirs = seedbed.KMeans(K, random_state=0), cluster.KMeans(K, random_state=0)
+    ours = seedbed.KMeans(K, init="k-means++", random_state=0)  # the same algorithm as the peer
+    theirs = cluster.KMeans(K, random_state=0)
     return Contest({OURS: lambda: ours.fit(table), "scikit-learn": lambda: theirs.fit(table)})
 
 
@@ -150,6 +151,8 @@ def comparisons():
         for name in ("million", "customers", "adult"):
             target = 2 if name == "million" else 1  # the small ones are mostly imports
             yield Comparison(group, name, target, partial(command, name, with_labels))
+    unrefined = partial(command, "million", False, "--refine", "off")
+    yield Comparison("command with --refine off", "million", 2, unrefined)
     for name in ("customers", "adult"):
         yield Comparison("-k auto with every output", name, 1, partial(everything, name))
     yield Comparison("start-up", "--help", 1, start_up)

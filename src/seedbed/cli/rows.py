@@ -1,6 +1,10 @@
 """Rows for k-means from a file: an array for .npy, and otherwise a table."""
 
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +16,8 @@ from seedbed.core.errors import InputError
 if TYPE_CHECKING:
     from seedbed.tables.reading import Source
 
+_LARGE_FILE = 20_000_000
+
 
 def is_array_file(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() == ".npy"
@@ -20,6 +26,18 @@ def is_array_file(path: Path | None) -> bool:
 def check_paths(inputs: list[Path | None], labels: Path | None, *others: Path | None) -> None:
     as_array = is_array_file(labels)
     check_outputs(inputs, [None if as_array else labels], [labels if as_array else None, *others])
+
+
+@contextlib.contextmanager
+def _importing_meanwhile(path: Path) -> Iterator[None]:
+    """Imports the estimator, which takes one core for a while, as a large file is being read."""
+    if not (path.is_file() and path.stat().st_size > _LARGE_FILE):
+        yield
+        return
+    import_module("seedbed.tables.reading")  # first, so that two threads never import one module
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(import_module, "seedbed.estimators.kmeans")
+        yield
 
 
 @dataclass
@@ -32,7 +50,8 @@ class Rows:
     def read(cls, path: Path, reading: Reading, **choices: Any) -> "Rows":
         # With columns picked out, an array is read as a table so that they keep their names.
         if not is_array_file(path) or reading.categorical or reading.ignore:
-            source = reading.read(path, **choices)
+            with _importing_meanwhile(path):
+                source = reading.read(path, **choices)
             return cls(path, source.table, source)
         from seedbed.tables import formats
         from seedbed.tables.reading import reading as naming
