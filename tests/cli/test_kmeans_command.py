@@ -73,7 +73,8 @@ def test_tables_are_standardised_and_arrays_are_not(run, monkeypatch):
     assert run("predict m.npz b.csv --json")["tot_withinss"] == 4
     run("predict m.npz b.npy --labels l.csv")
     assert Path("l.csv").read_text().startswith("C1,C2,cluster,distance\n0,0,0,1\n")
-    assert run("kmeans b.npy -k 1 --weight C2=3 --ignore C1 --json")["totss"] == pytest.approx(12)
+    result = run("kmeans b.npy -k 1 --weight C2=3 --ignore C1 --model m.npz --json")
+    assert result["totss"] == run("predict m.npz b.npy --json")["totss"] == pytest.approx(12)
     assert run("kmeans b.csv -k 2 --json")["totss"] == pytest.approx(6)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SMALL.encode())))
     assert run("kmeans - -k 2 --no-standardize --json")["tot_withinss"] == 4
@@ -83,6 +84,14 @@ def test_tables_are_standardised_and_arrays_are_not(run, monkeypatch):
 def test_user_points_set_k_and_the_order(run, points):
     Path("p.txt").write_text(points)
     assert run("kmeans b.csv --user-points p.txt --json")["centers"] == [[10, 1], [0, 1]]
+
+
+def test_auto_says_when_it_found_nothing_or_met_its_limit(run, capsys):
+    np.save("noise.npy", np.random.default_rng(0).random((500, 3)))
+    assert "clearer than chance" in run("kmeans noise.npy")
+    make_customers(1000).to_csv("c.csv", index=False)
+    assert main(["kmeans", "c.csv", "--max-k", "3"]) == 0
+    assert "raise it with --max-k" in capsys.readouterr().err
 
 
 def test_validation(run):

@@ -87,6 +87,7 @@ def test_what_is_left_out():
             "country": "NZ",
             "one": 0.1,
             "blank": np.nan,
+            "tags": [[row % 2] for row in range(50)],
             "paid": random.permutation(10**6)[:50],
             "store_id": random.integers(3, size=50),
             "zip": random.integers(90210, 90214, 50),
@@ -95,6 +96,7 @@ def test_what_is_left_out():
     encoding, _ = Encoding.learn(table)
     assert encoding.left_out == {
         **dict.fromkeys(["row", "CustomerID", "email"], "identifier"),
+        "tags": "lists",
         **{"remark": "free text", "country": "constant", "one": "constant", "blank": "empty"},
     }
     assert [column.kind for column in encoding.columns] == ["number", "category", "category"]

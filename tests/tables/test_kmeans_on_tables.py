@@ -81,7 +81,7 @@ def test_dates_are_numbers_and_gaps_are_filled():
 
 
 @pytest.mark.parametrize(
-    "init", ["auto", "random", "furthest", "k-means++", "k-means||", "bisecting"]
+    "init", ["auto", "random", "furthest", "k-means++", "k-means||", "bisecting", "canopy"]
 )
 def test_as_many_clusters_as_distinct_rows(init):
     distinct = pd.DataFrame({"a": list("abcde") * 4, "b": np.arange(20) // 10 * 0.1})

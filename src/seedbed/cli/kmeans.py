@@ -1,6 +1,7 @@
 """`seedbed kmeans`."""
 
 import dataclasses
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -119,7 +120,10 @@ def kmeans(
         n_jobs=threads,
         random_state=seed,
     )
+    warnings.filterwarnings("ignore", "estimate_k chose its upper limit")
     parts = _fit(fitted, rows, held_out)
+    if choose_k and fitted.n_clusters_ == max_k > 1:
+        notice(f"-k auto reached its limit of {max_k}; raise it with --max-k, or choose with -k N")
     scored = parts[1][1] if held_out else other and Rows.read_for(fitted, other, reading).X
     metrics = None if scored is None else fitted.evaluate(scored)
     if labels:

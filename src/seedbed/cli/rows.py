@@ -1,6 +1,7 @@
 """Rows for k-means from a file: an array for .npy, and otherwise a table."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,10 @@ _LARGE_FILE = 20_000_000
 
 def is_array_file(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() == ".npy"
+
+
+def _are_unnamed(names: Any) -> bool:
+    return bool(names) and all(re.fullmatch(r"C\d+", str(name)) for name in names)
 
 
 def check_paths(inputs: list[Path | None], labels: Path | None, *others: Path | None) -> None:
@@ -49,7 +54,8 @@ class Rows:
     @classmethod
     def read(cls, path: Path, reading: Reading, **choices: Any) -> "Rows":
         # With columns picked out, an array is read as a table so that they keep their names.
-        if not is_array_file(path) or reading.categorical or reading.ignore:
+        by_name = reading.categorical or reading.ignore or _are_unnamed(choices.get("only"))
+        if by_name or not is_array_file(path):
             with _importing_meanwhile(path):
                 source = reading.read(path, **choices)
             return cls(path, source.table, source)

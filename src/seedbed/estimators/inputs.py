@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
+from seedbed.engine.passes import Engine
 
 _MOST_ROWS = 2**31 - 2**12
 
@@ -85,6 +86,16 @@ def as_centers(centers: Any, what: str, width: int | None = None) -> np.ndarray:
         row, column = np.argwhere(~np.isfinite(points))[0]
         raise InputError(f"the {what} contain NaN or infinity at row {row}, column {column}")
     return points
+
+
+def as_labels(engine: Engine, centers: np.ndarray, labels: Any) -> np.ndarray:
+    """The user's labels, checked, or else the nearest centres."""
+    if labels is None:
+        return engine.nearest(centers)
+    labels = np.asarray(labels)
+    if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
+        raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")
+    return labels.astype(np.int32)
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:

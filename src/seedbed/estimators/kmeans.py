@@ -1,7 +1,6 @@
 """The `KMeans` estimator."""
 
 import warnings
-from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,6 +22,7 @@ from seedbed.engine.passes import Engine
 from seedbed.estimators.explaining import Explained, remember
 from seedbed.estimators.inputs import (
     as_centers,
+    as_labels,
     as_rows,
     as_weights,
     enough_rows,
@@ -31,7 +31,7 @@ from seedbed.estimators.inputs import (
 )
 from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.space import Prepared, Space, is_tabular
+from seedbed.estimators.space import Prepared, Space, is_tabular, relaxed
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.kmeans.choose_k import estimate_k
 from seedbed.kmeans.finish import finish
@@ -39,7 +39,6 @@ from seedbed.kmeans.fit import Plan, best_run
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import EFFORTS, Effort
-from seedbed.kmeans.rules import Means, Modes
 from seedbed.kmeans.silhouette import silhouette
 from seedbed.kmeans.size_limits import are_alike, as_limits
 from seedbed.kmeans.split_rule import grow_by_splitting
@@ -47,13 +46,6 @@ from seedbed.kmeans.stream import Past, absorb
 
 if TYPE_CHECKING:
     from seedbed.estimators.table_space import TableSpace
-
-
-def _relaxed(problem: Problem) -> Problem:
-    """With shares of levels for centres. A commonest level cannot be moved a little at a time."""
-    return (
-        replace(problem, rule=Means(), _totss=None) if isinstance(problem.rule, Modes) else problem
-    )
 
 
 class KMeans(
@@ -246,7 +238,7 @@ class KMeans(
     def distances(self, X: Any, labels: np.ndarray | None = None) -> np.ndarray:
         """Each row's distance to its nearest centre, or to the one that `labels` names."""
         engine, centers = self._open(X)
-        return np.sqrt(engine.squares_to(centers, self._labels_for(engine, centers, labels)))
+        return np.sqrt(engine.squares_to(centers, as_labels(engine, centers, labels)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
@@ -263,7 +255,7 @@ class KMeans(
     def silhouette(self, X: Any, labels: np.ndarray | None = None) -> Silhouette:
         """How well the rows sit in their clusters, from -1 to 1, on a sample of each cluster."""
         engine, centers = self._open(X)
-        return silhouette(engine, self._labels_for(engine, centers, labels), len(centers))
+        return silhouette(engine, as_labels(engine, centers, labels), len(centers))
 
     def _fit_given_k(
         self, problem: Problem, space: "Space | TableSpace", rows: Any, held: np.ndarray
@@ -280,7 +272,7 @@ class KMeans(
         plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
         random = generator(self.random_state)
         if effort and not plan.numbered and problem.rule.is_coarse:
-            rough = best_run(_relaxed(problem), plan._replace(limits=None), random)
+            rough = best_run(relaxed(problem), plan._replace(limits=None), random)
             rough.drop_parked()
             plan = plan._replace(start=lambda _: rough.centers, n_init=1)
         canonical = not plan.numbered and (limits is None or are_alike(limits))
@@ -297,7 +289,7 @@ class KMeans(
         if self.estimate_k == "split":
             run, self.k_scores_ = grow_by_splitting(problem, limit)
         else:
-            centers, self.k_scores_ = estimate_k(_relaxed(problem), limit)
+            centers, self.k_scores_ = estimate_k(relaxed(problem), limit)
             plan = Plan(len(centers), lambda _: centers, effort=self._effort(by_default=False))
             run = best_run(problem, plan, generator(0))
         run = finish(run, self.estimate_k != "split", space.as_stored)
@@ -391,15 +383,6 @@ class KMeans(
                 f"cluster_centers_ has shape {centers.shape}, for {engine.width} columns"
             )
         return engine, centers
-
-    @staticmethod
-    def _labels_for(engine: Engine, centers: np.ndarray, labels: Any) -> np.ndarray:
-        if labels is None:
-            return engine.nearest(centers)
-        labels = np.asarray(labels)
-        if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
-            raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")
-        return labels.astype(np.int32)
 
     _state, _restore = state_of, restore
 

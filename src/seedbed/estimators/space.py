@@ -1,7 +1,7 @@
 """The working space: how the user's rows become the rows that are clustered, and back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from seedbed.core.threads import Threads
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.memory import in_memory
 from seedbed.estimators.inputs import as_centers, as_column_weights
-from seedbed.kmeans.rules import Means, UnitMeans
+from seedbed.kmeans.problem import Problem
+from seedbed.kmeans.rules import Means, Modes, UnitMeans
 from seedbed.tables.kinds import is_table
 
 if TYPE_CHECKING:
@@ -85,3 +86,10 @@ class Space(NamedTuple):
     def as_stored(self, centers: np.ndarray) -> np.ndarray:
         """Working centres as `predict` will see them, after their trip to original units."""
         return self.to_working(self.to_original(centers))
+
+
+def relaxed(problem: Problem) -> Problem:
+    """With shares of levels for centres. A commonest level cannot be moved a little at a time."""
+    return (
+        replace(problem, rule=Means(), _totss=None) if isinstance(problem.rule, Modes) else problem
+    )

@@ -68,6 +68,8 @@ class Overview:
         tried = f"k was chosen from 1 to {max(each.k for each in self.k_scores)}"
         if self.k == 1 and not self.by_splitting:
             return f"{tried}: no division of the rows was clearer than chance."
+        if self.k == self.k_scores[-1].k > 1:
+            return f"{tried}. It is the most that was tried, so more may fit better."
         return f"{tried}."
 
     def treatments(self) -> list[tuple[str, str, str]]:
