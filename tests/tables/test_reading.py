@@ -225,6 +225,7 @@ def test_options_and_other_columns_settle_doubts(read):
         ("name\nLi, Bo\nAda\nKim\nJo\n", ["name"], 4),
         ("# made by us, today\n1 2\n3 4\n", ["C1", "C2"], 2),
         ("firm,town\nAcme,Rome\nBolt\0,Oslo\nTotal,Paris\n", ["firm", "town"], 3),
+        ("a,b\nNone,NA\nx,1\n", ["a", "b"], 2),
         ("x,x\n1,2\n", ["x", "x_2"], 1),
         ('a, b\n"x, y", 1\n"z", "2"\n', ["a", "b"], 2),
     ],

@@ -199,8 +199,9 @@ def _data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
         empty &= cells.is_null().to_numpy()
         if not empty.any():
             break
-    if any(found.header):  # dashes under the names, where units would go
-        empty[0] |= are_gaps([str(cells[0].as_py()) for cells in found.columns]).all()
+    if any(found.header) and len(found.columns) > 1:  # dashes under the names, as a rule or units
+        first = (cells[0].as_py() for cells in found.columns)
+        empty[0] |= all(cell is None or not str(cell).strip(" -") for cell in first)
     rows = np.flatnonzero(~empty)
     if not len(rows):
         raise InputError("it has no rows")
