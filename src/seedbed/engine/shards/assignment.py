@@ -131,8 +131,8 @@ class CpuAssignment:
         # Leaving saves d / (1 - w / W), and joining costs at least d / (1 + w / the least W).
         leaving = np.maximum(1 - weights / sizes.take(self._labels[: store.height]), 1e-9)
         promise = np.fmax(near / leaving - far / (1 + weights / np.nanmin(sizes)), 0.0)
-        # Each will be measured against every centre, so take what a few passes would cost.
-        most = 256 + int(4 * store.pass_cycles(len(sizes)) / (len(sizes) * store.distance_cycles))
+        # Each will be measured against every centre, so take what one pass would cost.
+        most = 256 + int(store.pass_cycles(len(sizes)) / (len(sizes) * store.distance_cycles))
         picks = store.pick_furthest(promise, min(most, 1 + _PICKED_CELLS // store.width))
         self.work += len(picks.rows) * len(sizes) * store.distance_cycles
         return picks._replace(squares=near[picks.rows]), self._labels[picks.rows]
