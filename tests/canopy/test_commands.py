@@ -83,6 +83,12 @@ def test_records_score_as_well_as_with_all_pairs(data_file):
     assert pair_scores(model.labels_, truth) == pytest.approx(pair_scores(labels, truth), abs=0.005)
 
 
+def test_the_order_of_columns_is_no_matter(contacts):
+    table = pd.read_csv(contacts)[["name", "street", "phone"]]
+    one, other = (seedbed.CanopyAgglomerative().fit(t) for t in (table, table.iloc[:, ::-1]))
+    np.testing.assert_allclose(one.linkage_matrix_, other.linkage_matrix_)
+
+
 def test_the_cut_suits_short_names_and_files_without_copies():
     random = np.random.default_rng(0)
     words = np.array(["".join(random.choice([*"aeioustrnlmdbk"], 6)) for _ in range(900)])

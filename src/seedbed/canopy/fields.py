@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from seedbed.canopy.text import FIELD_BREAK
 from seedbed.core.errors import InputError
 
 _ID_NAME = re.compile(r"(^|[^a-z])(id|key|index|row|unnamed)([^a-z]|$)")
@@ -36,7 +37,9 @@ def cells_as_text(cells: pd.Series) -> np.ndarray:
 def joined_fields(fields: list[np.ndarray]) -> np.ndarray:
     if len(fields) == 1:
         return fields[0]
-    return np.array([" ".join(filter(None, cells)) for cells in zip(*fields, strict=True)], object)
+    return np.array(
+        [FIELD_BREAK.join(filter(None, cells)) for cells in zip(*fields, strict=True)], object
+    )
 
 
 def holds_records(frame: pd.DataFrame) -> bool:

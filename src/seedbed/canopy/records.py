@@ -22,7 +22,7 @@ _LOWEST_CUT, _USUAL_CUT, _SMOOTHING = 0.15, 0.42, 0.04
 #: Merges of strangers grow with a higher power of the height than this, and those of copies don't.
 _TILT = 1.5
 #: The cut backs off a deep valley's floor until it is this far up the side of the copies.
-_CAUTION = 0.06
+_CAUTION = 0.1
 
 
 class _Field(NamedTuple):

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from seedbed.canopy.rows import starts_of
 
 _LATIN_ACCENTS, _NOT_WORD = re.compile("[\u0300-\u036f]"), re.compile(r"[\W_]")
+FIELD_BREAK = "\t"
 _BITS = 21  # of a code point
 
 
@@ -32,14 +33,21 @@ def tidy(text: str) -> str:
 
 
 def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
-    """Damped counts with a column for each trigram that occurs, and those trigrams, sorted."""
-    tidied = [tidy(text) for text in texts]
-    padded = " " + " \n ".join(tidied) + " "
+    """Damped counts with a column for each trigram that occurs, and those trigrams, sorted.
+
+    No trigram spans two fields, so their order is no matter.
+    """
+    tidied = [
+        "  ".join(map(tidy, text.split(FIELD_BREAK))) if FIELD_BREAK in text else tidy(text)
+        for text in texts
+    ]
+    padded = f" {'  '.join(tidied)}   "
     letters = np.frombuffer(padded.encode("utf-32-le"), np.uint32).astype(np.int64)
     codes = letters[:-2] << 2 * _BITS | letters[1:-1] << _BITS | letters[2:]
-    inside = letters != ord("\n")
-    columns, trigrams = pd.factorize(codes[inside[:-2] & inside[1:-1] & inside[2:]], sort=True)
-    starts = starts_of(np.fromiter(map(len, tidied), np.int64, len(tidied)))
+    joined = (letters[:-1] != ord(" ")) | (letters[1:] != ord(" "))
+    places = np.flatnonzero(joined[:-1] & joined[1:])
+    columns, trigrams = pd.factorize(codes[places], sort=True)
+    starts = np.searchsorted(places, starts_of(np.fromiter(map(len, tidied), np.int64) + 2))
     counts = csr_array((np.ones(len(columns)), columns, starts), (len(tidied), len(trigrams)))
     counts.sum_duplicates()
     counts.data **= 0.25  # a word said twice should hardly count for more

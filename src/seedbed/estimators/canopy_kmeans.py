@@ -87,7 +87,7 @@ class CanopyKMeans(KMeans):
                 # Placing k centres in each canopy should cost no more than measuring the rows.
                 k = whole_number("n_clusters", self.n_clusters)
                 homes = automatic_homes(
-                    engine, min(8 * k, max(engine.height // k, min(k, engine.height // 8)))
+                    engine, min(4 * k, max(engine.height // k, min(k, engine.height // 8)))
                 )
             else:
                 homes = make_homes(engine, self.canopy_.center_indices_, self.canopy_.labels_)
