@@ -3,6 +3,7 @@ import pickle
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -230,6 +231,18 @@ def test_a_saved_model_predicts_the_same(make, tmp_path):
         assert (copy.predict(X) == model.labels_).all()
         assert list(copy.pairs()) == list(model.pairs())
         assert copy.summary() == model.summary()
+
+
+def test_files_of_format_version_1_still_open():
+    text, table, mixture = (
+        seedbed.load(Path(__file__).with_name(f"version-1-{name}.npz"))
+        for name in ("text", "table", "mixture")
+    )
+    assert text.predict(["Zenith bakery.", "acme tool", "other"]).tolist() == [1, 0, -1]
+    rows = pd.DataFrame({"kind": ["b", "a", "a"], "x": [10.5, 1.2, 99]})
+    assert table.predict(rows).tolist() == [1, 0, -1]
+    assert mixture.predict([[10.0], [0.0]]).tolist() == [1, 0]
+    assert mixture.score([[0.5]]) == pytest.approx(np.log(0.5 / np.sqrt(2 * np.pi * 0.25)), 1e-4)
 
 
 @pytest.mark.parametrize(

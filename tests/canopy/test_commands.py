@@ -53,7 +53,7 @@ def test_dedupe_keeps_one_record_of_each_source(contacts, run):
     assert (result["n_entities"], result["precision"], result["recall"]) == (7, 1, 2 / 3)
 
 
-@pytest.mark.parametrize("rows", [["only one"], ["same", "same"], ["--", "??"]])
+@pytest.mark.parametrize("rows", [["only one"], ["same", "same"], ["**", "!!"]])
 def test_dedupe_on_next_to_nothing(rows, tmp_path, run):
     (tmp_path / "in.csv").write_text("\n".join(["name", *rows]))
     assert run("dedupe", tmp_path / "in.csv", "--header")["n_entities"] == len(set(rows))

@@ -161,6 +161,8 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         lens, threads, centers = self._lens, Threads(self.n_jobs), self._centers
         items = lens.items(X)
+        if items.shape[1:] != centers.shape[1:]:
+            raise InputError(f"rows of shape {items.shape} do not fit centres of {centers.shape}")
         if sparse.issparse(items) != sparse.issparse(centers):
             centers = centers.toarray() if sparse.issparse(centers) else sparse.csr_array(centers)
         rows, thresholds = lens.rows(items, threads), Thresholds(self.loose_, self.tight_)
