@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from seedbed.estimators.canopy_mixture import CanopyMixture
     from seedbed.estimators.canopy_pairs import CanopyAgglomerative, CanopyDBSCAN
     from seedbed.estimators.glrm import GLRM
+    from seedbed.estimators.grid_search import GridSearch
     from seedbed.estimators.kmeans import KMeans
     from seedbed.estimators.model_file import load
     from seedbed.estimators.starts import initial_centers
@@ -23,6 +24,7 @@ __all__ = [
     "CanopyDBSCAN",
     "CanopyKMeans",
     "CanopyMixture",
+    "GridSearch",
     "InputError",
     "KMeans",
     "initial_centers",
@@ -39,6 +41,7 @@ _HOMES = {
     "CanopyKMeans": "estimators.canopy_kmeans",
     "CanopyMixture": "estimators.canopy_mixture",
     "GLRM": "estimators.glrm",
+    "GridSearch": "estimators.grid_search",
     "InputError": "core.errors",
     "KMeans": "estimators.kmeans",
     "initial_centers": "estimators.starts",

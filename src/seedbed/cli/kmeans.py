@@ -80,7 +80,7 @@ def kmeans(
     reading: options.Reading,
 ) -> None:
     """Cluster the rows of a file with k-means, and say what sets each cluster apart."""
-    held_out = _share(validation)
+    held_out = held_out_share(validation)
     other = Path(validation) if validation and held_out is None else None
     check_paths([file, user_points, fixed_centers, other], labels, model, report)
     if k not in (None, "auto") and not (k.isdecimal() and int(k)):
@@ -112,7 +112,7 @@ def kmeans(
         tol=tol,
         metric=metric.lower(),
         standardize=not is_array_file(file) if standardize is None else standardize,
-        column_weights=_column_weights(weight or [], rows, reading),
+        column_weights=column_weights(weight or [], rows, reading),
         estimate_k=choose_k,
         min_size=min_size,
         max_size=max_size,
@@ -140,7 +140,7 @@ def kmeans(
         print(fitted.summary(metrics))
 
 
-def _share(validation: str | None) -> float | None:
+def held_out_share(validation: str | None) -> float | None:
     try:
         share = float(validation or "")
     except ValueError:
@@ -166,7 +166,7 @@ def _points(path: Path | None, rows: Rows, reading: options.Reading) -> Any:
     return points
 
 
-def _column_weights(pairs: list[str], rows: Rows, reading: options.Reading) -> Any:
+def column_weights(pairs: list[str], rows: Rows, reading: options.Reading) -> Any:
     from seedbed.tables.names import find_columns
 
     # A weight keeps a column that would otherwise be taken for an identifier.

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "canopy",
     "dedupe",
     "glrm",
+    "grid",
     "kmeans",
     "predict",
 ]

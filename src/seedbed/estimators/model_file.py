@@ -23,6 +23,8 @@ LOADABLE = {
     "CanopyKMeans": "estimators.canopy_kmeans",
     "CanopyMixture": "estimators.canopy_mixture",
     "GLRM": "estimators.glrm",
+    "H2OGeneralizedLowRankEstimator": "h2o.estimators.glrm",
+    "H2OKMeansEstimator": "h2o.estimators.kmeans",
     "KMeans": "estimators.kmeans",
 }
 
