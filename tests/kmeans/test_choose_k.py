@@ -72,3 +72,11 @@ def test_a_sampled_silhouette_includes_the_smallest_cluster():
     found = model.silhouette(rows)
     assert {6000, 6001, 6002} <= set(found.rows) and len(found.rows) <= 2000
     assert found.mean == pytest.approx(metrics.silhouette_score(rows, model.labels_), abs=0.02)
+
+
+def test_weights_count_as_copies():
+    corners = KMeans(5, estimate_k=True).fit(np.eye(4)[:3].repeat(2, 0), sample_weight=[50] * 6)
+    assert corners.n_clusters_ == 3
+    noise, few = np.random.default_rng(0).random((2000, 2)), np.arange(2000) < 20
+    for weights in (few, few / 20):
+        assert KMeans(8, estimate_k=True).fit(noise, sample_weight=weights).n_clusters_ == 1

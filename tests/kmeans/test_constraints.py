@@ -131,3 +131,22 @@ def test_a_stream_keeps_its_numbers_and_adds_the_clusters_it_lacked():
     assert model.n_clusters_ == 2
     model.partial_fit(column(-20, 11))
     assert model.cluster_centers_.ravel().tolist() == [5, 10, -20]
+
+
+def test_a_zero_row_survives_the_parking_of_cluster_0():
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        rows = (
+            random.normal(size=(6, 3))[random.integers(6, size=60)]
+            + random.normal(size=(60, 3)) / 100
+        )
+        rows[0] = 0
+        assert (
+            KMeans(10, metric="cosine", refine="thorough", random_state=seed).fit(rows).labels_[0]
+            == 0
+        )
+
+
+def test_a_cluster_that_the_limits_keep_empty_does_not_stall_the_fit():
+    model = KMeans(3, min_size=[3, 3, 0], random_state=0).fit(reference.blobs(6, 2, 6))
+    assert model.metrics_.size.tolist() == [3, 3, 0] and model.n_iter_ < 10

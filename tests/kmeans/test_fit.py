@@ -217,3 +217,44 @@ def test_sparse_and_dense_agree():
         )
         np.testing.assert_array_equal(one.labels_, other.labels_)
         np.testing.assert_allclose(one.cluster_centers_, other.cluster_centers_)
+
+
+@pytest.mark.parametrize("fill", [1e12, 1e30, 9.96921e36])
+@pytest.mark.parametrize("options", [{"init": [[5, 5], [-50, 5]]}, {"estimate_k": "split"}])
+@pytest.mark.filterwarnings("ignore:estimate_k chose")
+def test_huge_rows_that_leave_a_cluster_do_not_spoil_its_centre(fill, options):
+    rows = np.random.default_rng(0).normal(5, 1, (1000, 2))
+    rows[::20, 0] = fill
+    centers = KMeans(2, **options).fit(rows).cluster_centers_
+    np.testing.assert_allclose(centers[0], np.delete(rows, np.s_[::20], axis=0).mean(axis=0), 1e-14)
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_size": 1}])
+def test_a_cluster_of_almost_no_weight(limits):
+    model = KMeans(2, init=column(0, 9), **limits).fit(
+        column(0, 1, 10), sample_weight=[1, 1, 1e-310]
+    )
+    np.testing.assert_allclose(model.cluster_centers_.ravel(), [0.5, 10])
+
+
+def test_weights_of_wildly_different_sizes():
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        rows, weights = random.normal(size=(60, 2)), np.exp(25 * random.normal(size=60))
+        model = KMeans(5, init=rows[:5], tol=0).fit(rows, sample_weight=weights)
+        means = reference.lloyd(rows, model.cluster_centers_, 1, weights)[0]
+        np.testing.assert_allclose(model.cluster_centers_, means, atol=1e-13)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"metric": "cosine"}])
+def test_unused_sparse_columns_change_nothing(options):
+    rows, places = (
+        sparse.random_array((800, 60), density=0.2, rng=0, format="csr"),
+        np.arange(60) * 99,
+    )
+    wide = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (800, 6000))
+    narrowed = KMeans(6, init="k-means++", random_state=0, **options).fit(wide)
+    plain = KMeans(6, init="k-means++", random_state=0, tol=1e-6, **options).fit(rows)
+    np.testing.assert_allclose(narrowed.cluster_centers_[:, places], plain.cluster_centers_)
+    np.testing.assert_array_equal(narrowed.predict(wide), plain.labels_)
+    assert narrowed.partial_fit(wide).cluster_centers_.shape == (6, 6000)

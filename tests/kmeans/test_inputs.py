@@ -82,6 +82,7 @@ def with_cell(value):
         (with_cell(1e200), r"1e\+200 at row 2, column 1; the limit"),
         (sparse.csc_array(with_cell(np.nan)), "NaN at row 2, column 1"),
         (np.ma.masked_equal(PAIRS, 10), "masked value at row 2, column 0"),
+        (sparse.csr_array(([1.0, 2], [0, 2**30], [0, 1, 2]), (2, 2)), "matrix is damaged"),
         (np.empty((0, 2)), "no rows"),
         (np.empty((4, 0)), "no columns"),
         (PAIRS[:1], "more clusters than rows"),

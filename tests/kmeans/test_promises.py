@@ -137,6 +137,12 @@ def test_sparse_input_is_never_made_dense():
     assert memory_used(lambda: model.fit(rows))[0] < 128e6
 
 
+def test_hashed_features_cost_only_their_centres():
+    rows = sparse.random_array((3000, 2**18), density=2e-5, rng=0, format="csr")
+    model = KMeans(20, max_iter=3).fit(rows[:2000])
+    assert memory_used(lambda: model.fit(rows))[0] < 128e6
+
+
 @pytest.mark.slow
 def test_offsets_beyond_32_bits(tmp_path):
     rows = np.memmap(tmp_path / "zeros", np.float32, "w+", shape=(17_000_000, 128))

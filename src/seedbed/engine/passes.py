@@ -27,8 +27,10 @@ class Sums(NamedTuple):
     """The answer to `assign`. It is valid until the next pass of the same assignment."""
 
     moved: int  #: rows with weight that changed cluster
-    inertia: float  #: kept up as rows move, so good to about 1e-9; `describe` measures it
+    inertia: float  #: kept up as rows move, so good to about 1e-8; `describe` measures it
     totals: Totals
+    #: Some sums had lost their digits and were made afresh, so centres from them were off.
+    mended: bool = False
 
     @property
     def counts(self) -> np.ndarray:
@@ -165,6 +167,9 @@ class Engine(Protocol):
     def take(self, rows: np.ndarray) -> np.ndarray: ...
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def sample_size(self) -> int:
+        """How many rows the weights amount to, for judging what could be chance."""
 
     def halve(
         self, rows: np.ndarray, weights: np.ndarray, spans: np.ndarray, shares: np.ndarray

@@ -20,15 +20,15 @@ def as_rows(X: Any) -> Any:
         if np.ma.is_masked(X):
             row, column = np.argwhere(np.ma.getmaskarray(np.ma.atleast_2d(X)))[0]
             raise InputError(f"the input has a masked value at row {row}, column {column}")
-        X = check_array(
-            X,
-            accept_sparse="csr",
-            ensure_all_finite=False,
-            ensure_min_samples=0,
-            ensure_min_features=0,
-        )
+        unchecked = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
+        try:
+            X = check_array(X, accept_sparse="csr", **unchecked)
+        except ValueError as error:
+            raise InputError(str(error)) from None
         if X.dtype.kind not in "fiub":
             X = X.astype(np.float64)
+        if sparse.issparse(X):
+            _check_indices(X)
     height, width = X.shape
     if not height or not width:
         what, unit = ("rows", "sample") if not height else ("columns", "feature")
@@ -39,6 +39,15 @@ def as_rows(X: Any) -> Any:
     if height > _MOST_ROWS:
         raise InputError(f"the input has {height:,} rows; the limit is {_MOST_ROWS:,}")
     return X
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy builds a matrix from any indices, and kernels would follow them."""
+    try:
+        parts = matrix.data, matrix.indices, matrix.indptr
+        sparse.csr_array(parts, matrix.shape).check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"the sparse matrix is damaged: {error}") from None
 
 
 def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:

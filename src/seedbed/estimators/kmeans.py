@@ -33,6 +33,7 @@ from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
 from seedbed.estimators.space import Prepared, Space, is_tabular, relaxed
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
+from seedbed.estimators.used_columns import fit_on, used_columns
 from seedbed.kmeans.choose_k import estimate_k
 from seedbed.kmeans.finish import finish
 from seedbed.kmeans.fit import Plan, best_run
@@ -176,19 +177,23 @@ class KMeans(
         one_of("device", self.device, ("auto", "cpu"))
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
         threads = Threads(self.n_jobs)
+        self.__dict__.pop("k_scores_", None)
         if is_tabular(X):
             X = self._learn_table(X, sample_weight)
             rows, space = X.rows, X.space
             weights = as_weights(sample_weight, rows.shape[0])
         else:
             rows = self._rows(X, reset=True)
+            used = used_columns(self, rows)
+            if used is not None:
+                fit_on(self, rows, used, sample_weight)
+                return self
             weights = as_weights(sample_weight, rows.shape[0])
             scaled = standardize not in ("auto", False)
             space = Space.learn(
                 rows, weights, threads, self._is_cosine(), scaled, self.column_weights
             )
         problem, held = self._problem(space.open(rows, weights, threads), space)
-        self.__dict__.pop("k_scores_", None)
         if one_of("estimate_k", self.estimate_k, (False, True, "split")):
             run = self._fit_any_k(problem, space)
         else:

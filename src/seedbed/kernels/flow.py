@@ -143,8 +143,8 @@ def carry_rows(
     lengths: np.ndarray,
     steps: np.ndarray,
     most_paths: int,
-) -> bool:
-    """Remove up to `most_paths` units of excess, and say whether none is left.
+) -> int:
+    """Remove up to `most_paths` units of excess. Returns 1 if none is left, -1 if costs overflow.
 
     `lengths` is room for a number for each node, and `steps` for three integers.
     """
@@ -156,7 +156,7 @@ def carry_rows(
             lengths[other], reached[other] = np.inf, 0
             node = other if excess[other] > excess[node] else node
         if excess[node] <= 0:
-            return True
+            return 1
         origin, lengths[node] = node, 0.0
         while excess[node] >= 0:
             reached[node], nearest = 1, -1
@@ -178,6 +178,8 @@ def carry_rows(
                 if nearest < 0 or lengths[other] < lengths[nearest]:
                     nearest = other
             node = nearest
+            if not lengths[node] < np.inf:
+                return -1
         for other in range(sink + 1):
             prices[other] += lengths[node] - lengths[other] if reached[other] else 0.0
         excess[origin] -= 1
@@ -190,4 +192,4 @@ def carry_rows(
             else:
                 _move(rows, points, market, edges, carried[node], node)
             node = came_from[node]
-    return False
+    return 0

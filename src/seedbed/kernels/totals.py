@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.jit import inlined, kernel
+from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.nearest import valid_lanes
 from seedbed.kernels.rows import (
     Points,
@@ -38,10 +38,10 @@ from seedbed.kernels.vectors import (
 )
 
 #: Columns of `Totals.tally`. COUNT leaves out rows without weight; MOVES is for the latest pass;
-#: PEAK is the largest that ERROR has been, since digits cancel as it falls from there.
-COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES, PEAK = range(6)
+#: the peaks are the largest that ERROR and WEIGHT have been, since digits cancel as they fall.
+COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES, PEAK, PEAK_WEIGHT = range(7)
 TALLIES = 8  # a cache line, since threads write to neighbouring clusters
-_CANCELLED = 1e-6
+_CANCELLED = 1e-7
 BATCH = 1024
 _LOOK_AHEAD = 3
 
@@ -59,6 +59,15 @@ class Moves(NamedTuple):
     total: np.ndarray
 
 
+@helper
+def _clear(totals: Totals, cluster: int) -> None:
+    tally, size = offset(totals.tally, cluster * TALLIES), 2 * totals.sums.shape[2]
+    tally[COUNT] = tally[WEIGHT] = tally[WEIGHT_LOW] = tally[ERROR] = 0.0
+    tally[PEAK] = tally[PEAK_WEIGHT] = 0.0
+    for cell in range(size):
+        offset(totals.sums, cluster * size)[cell] = 0.0
+
+
 @inlined
 def _book(
     rows: Rows, row: int, weight: float, points: Points, totals: Totals, cluster: int
@@ -69,9 +78,7 @@ def _book(
     tally[MOVES] += 1
     tally[COUNT] += 1 if weight > 0 else -1
     if tally[COUNT] == 0:
-        tally[WEIGHT] = tally[WEIGHT_LOW] = tally[ERROR] = tally[PEAK] = 0.0
-        for column in range(2 * sums.shape[2]):
-            highs[column] = 0.0
+        _clear(totals, cluster)
         return
     tally[WEIGHT], tally[WEIGHT_LOW] = add_exactly(tally[WEIGHT], tally[WEIGHT_LOW], weight)
     lows = offset(highs, sums.shape[2])
@@ -190,9 +197,11 @@ def move_to_means(totals: Totals, chosen: np.ndarray, centers: np.ndarray) -> fl
         highs = offset(totals.sums, cluster * 2 * totals.sums.shape[2])
         lows = offset(highs, totals.sums.shape[2])
         weight, weight_low = add_exactly(tally[WEIGHT], 0.0, tally[WEIGHT_LOW])
+        boost = 1.0 if weight > 1e-200 else 2.0**600  # or the reciprocal would overflow
+        weight, weight_low = weight * boost, weight_low * boost
         share = 1.0 / weight
         for column in range(0, width, OCTET):
-            high, low = load_octet(highs, column), load_octet(lows, column)
+            high, low = load_octet(highs, column) * boost, load_octet(lows, column) * boost
             # One correction by the exact remainder makes the mean of equal rows that row.
             mean = (high + low) * share
             mean = mean + ((fused(mean, -weight, high) + low) - mean * weight_low) * share
@@ -215,10 +224,21 @@ def add_by_label(
 
 
 @kernel
-def total_error(totals: Totals) -> float:
-    """NaN if too many digits have cancelled."""
-    inertia = largest = 0.0
+def audit(totals: Totals, booked: np.ndarray) -> float:
+    """The total error; or NaN, if some clusters' rows must be booked again.
+
+    That is when huge or heavy rows have left a cluster, and taken most of its digits with them.
+    """
+    inertia, spoilt = 0.0, False
     for cluster in range(len(totals.tally)):
         tally = totals.tally[cluster]
-        inertia, largest = inertia + tally[ERROR], max(largest, tally[PEAK])
-    return inertia if largest * _CANCELLED <= inertia < np.inf else np.nan
+        weight = tally[WEIGHT] + tally[WEIGHT_LOW]
+        if tally[ERROR] >= tally[PEAK] * _CANCELLED and weight >= tally[PEAK_WEIGHT] * _CANCELLED:
+            inertia, tally[PEAK_WEIGHT] = inertia + tally[ERROR], max(weight, tally[PEAK_WEIGHT])
+        else:
+            _clear(totals, cluster)
+            spoilt = True
+    for row in range(len(booked) if spoilt else 0):
+        if booked[row] >= 0 and not totals.tally[booked[row], COUNT]:
+            booked[row] = -1
+    return np.nan if spoilt else inertia

@@ -35,6 +35,7 @@ class _Ladder:
         centers[0] = problem.rule.admit(engine.take(engine.draw(np.zeros(1))))[0]
         self.run, self.limit, self._chance = Run(problem, centers), limit, chance
         self.run.relax(0.0)
+        self._size = engine.sample_size()
         self.errors = {1: problem.totss(self.run.sums)}
         self.best, self.best_centers = 1, self.run.centers.copy()
 
@@ -42,7 +43,7 @@ class _Ladder:
         """On a line the error falls as 1 / k^2 with no clusters at all, which is allowed for."""
         if k == 1:
             return math.nan
-        within, spare_rows = self.errors[k], self.run.problem.engine.height - k
+        within, spare_rows = self.errors[k], self._size - k
         ratio = (self.errors[1] - within) / within if within > 0 else math.inf
         on_a_line = self._chance is not None and self._chance.on_a_line
         return ratio * spare_rows / (k * k - 1 if on_a_line else k - 1)
@@ -95,7 +96,7 @@ def estimate_k(problem: Problem, limit: int) -> Choice:
     engine = problem.engine
     engine.check()
     problem.require_weight()
-    limit = min(limit, max(2, engine.height // 2), engine.height)
+    limit = min(limit, max(2, engine.sample_size() // 2), engine.height)
     ladder = _Ladder(problem, limit, _Chance(engine, limit))
     ladder.climb()
     ladder.polish()
@@ -123,7 +124,7 @@ class _Chance:
         variances = _principal_variances(engine)
         self.on_a_line = len(variances) == 1
         self._dimensions = variances.sum() ** 2 / (variances**2).sum()
-        self._height = min(engine.height, max(_REFERENCE_ROWS, 8 * limit))
+        self._height = min(engine.sample_size(), max(_REFERENCE_ROWS, 8 * limit))
         random, shares = np.random.default_rng(1), np.zeros(limit + 1)
         boxes = min(4, 1 + 1000 // self._height)  # small ones vary, so take a mean
         for _ in range(boxes):

@@ -47,16 +47,18 @@ class Run:
         """
         picks, donors = self.assignment.furthest(min(8 * len(empty) + 32, 256 + len(empty)))
         far = picks.squares > self.problem.rule.negligible
-        left = self.sums.counts.copy()
+        limits, left = self.problem.limits, self.sums.counts - rows_kept
+        left[: self.problem.n_held] = np.inf
+        if limits is not None:
+            left = np.minimum(left, self.assignment.describe().sizes - limits.least)
         taken: dict[bytes, int] = {}
         for row, point, donor in zip(picks.rows[far], picks.points[far], donors[far], strict=True):
-            can_give = left[donor] > rows_kept or donor < self.problem.n_held
-            if can_give and len(taken) < len(empty) and point.tobytes() not in taken:
+            if left[donor] > 0 and len(taken) < len(empty) and point.tobytes() not in taken:
                 taken[point.tobytes()] = row
                 left[donor] -= 1
         if taken:
             self.sums = self.assignment.transfer(np.array([*taken.values()]), empty[: len(taken)])
-        return bool(far.any())
+        return bool(taken) if limits is not None else bool(far.any())
 
     def move_centers(self, every: bool = False) -> float:
         chosen = np.ones(len(self.centers), bool) if every else self.sums.changed
@@ -75,11 +77,12 @@ class Run:
                 return
             moved, empty = self.sums.moved if from_means else np.inf, self.empty_clusters()
             repairing = bool(len(empty)) and self.refill(empty)
-            if not (moved or repairing):
+            if not (moved or repairing or self.sums.mended):
                 self.stop_reason = "converged"
                 return
             shift, from_means = self.move_centers(every=not from_means), True
             self.assign()
+            repairing |= self.sums.mended
             if (shift <= least_shift or moved < self.problem.least_moves) and not repairing:
                 self.stop_reason = "tol" if shift and self.sums.moved else "converged"
                 return

@@ -20,7 +20,7 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
     engine.check()
     problem.require_weight()
     numeric, n_variables = rule.variables(engine.width)
-    least_gain = min(0.8, 0.02 + 10 / engine.height + 2.5 / n_variables**2)
+    least_gain = min(0.8, 0.02 + 10 / engine.sample_size() + 2.5 / n_variables**2)
     problem = with_h2o_stopping(problem)
     centers = np.full((min(limit, engine.height), engine.width), np.inf)
     centers[0] = rule.admit(engine.take(engine.draw(np.zeros(1))))[0]

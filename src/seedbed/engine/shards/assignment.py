@@ -46,7 +46,7 @@ class CpuAssignment:
             )
         self.work += self._search.update(points, shift, self._labels)
         if len(self._store.blank_rows) and self._limits is None:
-            self._labels[self._store.blank_rows] = 0
+            self._labels[self._store.blank_rows] = (centers[:, 0] < np.inf).argmax()
         return self._book()
 
     def transfer(self, rows: np.ndarray, clusters: np.ndarray) -> Sums:
@@ -56,6 +56,15 @@ class CpuAssignment:
         return self._book()
 
     def _book(self) -> Sums:
+        moved, inertia = self._book_moves()
+        mended = math.isnan(inertia)
+        if mended:
+            _, inertia = self._book_moves()
+        if not inertia < np.inf:
+            self._store.refuse()
+        return Sums(moved, inertia, self._totals, mended)
+
+    def _book_moves(self) -> tuple[int, float]:
         store, moves = self._store, self._moves
         moves.total[0], arguments = 0, (store.weights, self._labels, self._booked, moves)
         totals.list_moves(store.threads, arguments, store.height, totals.BATCH, 2 * store.height)
@@ -66,12 +75,7 @@ class CpuAssignment:
             parts = store.threads.usable(cycles)
             booking = store.rows, store.weights, self._points, self._totals, moves, parts
             totals.book_moves(store.threads, booking, parts, 1, cycles)
-        inertia = totals.total_error(self._totals)
-        if math.isnan(inertia):
-            tally = self._totals.tally
-            tally[:, totals.ERROR] = tally[:, totals.PEAK] = errors = self.describe().errors
-            inertia = float(errors.sum())
-        return Sums(moved, inertia, self._totals)
+        return moved, totals.audit(self._totals, self._booked)
 
     def renumber(self, order: np.ndarray) -> None:
         new_numbers = np.zeros(len(self._shift), np.int32)

@@ -107,6 +107,14 @@ class RowStore(ABC):
     def weights_of(self, rows_wanted: np.ndarray) -> np.ndarray:
         return self.weights[rows_wanted] if len(self.weights) else np.ones(len(rows_wanted))
 
+    def sample_size(self) -> int:
+        if not len(self.weights):
+            return self.height
+        if not (self.weights % 1).any():  # counts of copies
+            return int(min(self.weights.sum(), 2.0**62))
+        shares = self.weights / self.weights.max()
+        return round(shares.sum() ** 2 / np.square(shares).sum())  # Kish's effective size
+
     def pick(self, rows_wanted: np.ndarray, squares: np.ndarray) -> Picks:
         points, weights = self.take(rows_wanted), self.weights_of(rows_wanted)
         return Picks(rows_wanted, points, weights, squares[rows_wanted])

@@ -47,8 +47,13 @@ class LimitedSearch:
         excess[:k], excess[k] = sizes - quotas, quotas.sum() - store.height
         self._edges.sizes[:] = 0
         room = np.empty(k + 1), np.empty((3, k + 1), np.int64)
-        while not flow.carry_rows(store.rows, points, market, self._edges, *room, _PATHS_AT_ONCE):
-            pass
+        outcome = 0
+        while not outcome:
+            outcome = flow.carry_rows(
+                store.rows, points, market, self._edges, *room, _PATHS_AT_ONCE
+            )
+        if outcome < 0:
+            store.refuse()
         prices -= prices[k]
         # Only a cluster at a limit has a price, whatever rounding says.
         prices[:k] = prices[:k].clip(
