@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from sklearn import cluster
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
@@ -31,13 +32,15 @@ def search(name, height, n_folds, as_table=False):
 
     def theirs(n_jobs):
         found = GridSearchCV(cluster.KMeans(n_init=1), GRID, cv=PredefinedSplit(folds))
-        scores = found.set_params(n_jobs=n_jobs).fit(rows).cv_results_["mean_test_score"]
+        # Workers would inherit OMP_NUM_THREADS, and fight for the cores.
+        with parallel_config("loky", inner_max_num_threads=1):
+            scores = found.set_params(n_jobs=n_jobs).fit(rows).cv_results_["mean_test_score"]
         return -n_folds * scores.mean()
 
     entrants = {
         OURS: ours,
-        "scikit-learn, processes": functools.partial(theirs, threads()),
         "scikit-learn, threads": functools.partial(theirs, None),
+        "scikit-learn, processes": functools.partial(theirs, threads()),
     }
     return Contest(entrants, float)
 
@@ -47,7 +50,7 @@ def comparisons():
         "letter": (5, ("letter", None, 3)),
         "letter as a table": (2, ("letter", None, 3, True)),
         "cloud": (2, ("cloud", None, 3)),
-        "glove50, 20,000 rows": (2, ("glove50", 20_000, 2)),
+        "glove50, 10,000 rows": (2, ("glove50", 10_000, 2)),
     }
     return [
         Comparison("24-point grid", case, target, functools.partial(search, *arguments))

@@ -19,6 +19,11 @@ X = np.random.default_rng(0).normal(size=(150, 2)) + np.array([[0, 0], [20, 0], 
 TABLE = pd.DataFrame({"u": X[:, 0], "v": X[:, 1], "kind": np.array(list("abc"))[GROUP]})
 
 
+@pytest.fixture(autouse=True)
+def _side_by_side_on_small_rows(monkeypatch):
+    monkeypatch.setattr("seedbed.estimators.grid_trials._LEAST_CELLS_SIDE_BY_SIDE", 0)
+
+
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.integers(0, 99))
 def test_either_walk_gives_each_combination_once(lengths, seed):
     grid = Grid({f"p{place}": range(length) for place, length in enumerate(lengths)})
@@ -164,3 +169,8 @@ def test_the_command(tmp_path, capsys):
     for mistake in (["-k", "5..2"], ["--set", "colour=1"], ["--results", str(file)]):
         assert main(["grid", str(file), *mistake]) == 2
         assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_an_order_without_scores_is_not_passed_off_as_a_ranking():
+    with pytest.warns(UserWarning, match="undefined for every model"):
+        GridSearch(seedbed.CanopyDBSCAN(), {"eps": [90.0, 99.0]}).fit(X)

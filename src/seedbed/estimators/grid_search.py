@@ -120,6 +120,9 @@ class GridSearch(BaseEstimator):
             raise InputError(f"every combination failed; the first said: {trials[0].error}")
         self.results_ = _table(trials, grid, template, judge, sort_by, best.sign)
         self.sort_by_, self.best_score_ = sort_by, float(self.results_[sort_by].iloc[0])
+        if math.isnan(self.best_score_):
+            message = f"{sort_by} is undefined for every model, so they are in the order tried"
+            warnings.warn(message, stacklevel=2)
         self.best_params_ = next(each.settings for each in trials if each.number == best.number)
         self.best_estimator_ = best.model
         if len(folds) > 1:

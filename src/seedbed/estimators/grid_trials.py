@@ -20,6 +20,8 @@ MOST_COMBINATIONS = 100_000
 _BATCH = 512
 #: Larger inputs are fitted one at a time on all threads, so that memory is that of one fit.
 _MOST_CELLS_SIDE_BY_SIDE = 10_000_000
+#: On smaller ones Python takes most of a fit's time, and threads would only queue for it.
+_LEAST_CELLS_SIDE_BY_SIDE = 20_000
 
 
 class Grid:
@@ -110,7 +112,8 @@ class Trial(NamedTuple):
 
 def fits_at_once(X: Any, threads: Threads) -> int:
     cells = X.nnz if hasattr(X, "nnz") else math.prod(getattr(X, "shape", (len(X),)))
-    return threads.usable(math.inf) if cells <= _MOST_CELLS_SIDE_BY_SIDE else 1
+    side_by_side = _LEAST_CELLS_SIDE_BY_SIDE <= cells <= _MOST_CELLS_SIDE_BY_SIDE
+    return threads.usable(math.inf) if side_by_side else 1
 
 
 def run_trials(

@@ -59,6 +59,8 @@ class Standings:
         rows = {0: "the training rows", 1: "the validation rows"}.get(
             self.n_held_out, f"{self.n_held_out} folds"
         )
+        if self.sort_by == "holdout_error":
+            rows = f"hidden cells of {rows}"
         first = "highest" if self.higher_is_better else "lowest"
         reason = f": {self.reason}" if self.reason else ""
         return (
