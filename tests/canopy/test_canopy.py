@@ -234,13 +234,16 @@ def test_a_saved_model_predicts_the_same(make, tmp_path):
 
 
 def test_files_of_format_version_1_still_open():
-    text, table, mixture = (
+    text, table, mixture, kmeans = (
         seedbed.load(Path(__file__).with_name(f"version-1-{name}.npz"))
-        for name in ("text", "table", "mixture")
+        for name in ("text", "table", "mixture", "kmeans")
     )
     assert text.predict(["Zenith bakery.", "acme tool", "other"]).tolist() == [1, 0, -1]
     rows = pd.DataFrame({"kind": ["b", "a", "a"], "x": [10.5, 1.2, 99]})
     assert table.predict(rows).tolist() == [1, 0, -1]
+    assert kmeans.cluster_centers_.tolist() == [[0.5], [10.5]]
+    assert kmeans.predict([[9.0], [2.0]]).tolist() == [1, 0]
+    assert kmeans.canopy_.predict([[11.0], [5.0]]).tolist() == [1, -1]
     assert mixture.predict([[10.0], [0.0]]).tolist() == [1, 0]
     assert mixture.score([[0.5]]) == pytest.approx(np.log(0.5 / np.sqrt(2 * np.pi * 0.25)), 1e-4)
 
@@ -265,3 +268,21 @@ def test_files_of_format_version_1_still_open():
 def test_bad_input_is_named(options, X, message):
     with pytest.raises(InputError, match=message):
         Canopy(**options).fit(X)
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "cosine", "manhattan"])
+def test_a_table_of_booleans_is_measured_as_its_array(metric):
+    X = np.random.default_rng(0).random((80, 6)) < 0.5
+    table, model = pd.DataFrame(X, columns=[*"abcdef"]), Canopy(metric=metric, random_state=0)
+    labels, distances = model.fit(X).labels_, model.distances_
+    np.testing.assert_allclose(model.fit(table).distances_, distances, atol=1e-6)
+    assert (model.predict(table) == labels)[X.any(axis=1)].all()
+
+
+def test_a_batch_of_gaps_matches_nothing():
+    assert Canopy().fit(["acme", "zenith"]).predict([None, np.nan]).tolist() == [-1, -1]
+
+
+def test_records_may_hold_lists():
+    table = pd.DataFrame({"tags": [[1], [1], [2]], "name": ["Ann Lee", "ann lee", "Bob Ray"]})
+    assert Canopy(shuffle=False).fit_predict(table).tolist() == [0, 0, 1]

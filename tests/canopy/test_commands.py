@@ -53,6 +53,69 @@ def test_dedupe_keeps_one_record_of_each_source(contacts, run):
     assert (result["n_entities"], result["precision"], result["recall"]) == (7, 1, 2 / 3)
 
 
+def people(day="%Y-%m-%d", amount="{:g}".format):
+    random = np.random.default_rng(0)
+    first, last = ["Ann", "Anne", "Bob", "Wei"], ["Lee", "Leigh", "Garcia"]
+    born = pd.Timestamp("1980-01-01") + pd.to_timedelta(random.permutation(900)[:24], "D")
+    return pd.DataFrame(
+        {
+            "name": [f"{random.choice(first)} {random.choice(last)}" for _ in born],
+            "born": born.strftime(day),
+            "paid": [*map(amount, random.integers(2000, 2020, 23) / 2), "ask her"],
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        {"day": "%d/%m/%Y"},
+        {"day": "%b %d, %Y"},
+        {"day": "%Y-%m-%d 00:00:00"},
+        {"amount": "${:,.2f}".format},
+        {"amount": lambda value: f"{value:.2f}".replace(".", ",")},
+    ],
+)
+def test_the_spelling_of_dates_and_numbers_is_no_matter(spelling, tmp_path, run):
+    def outcome(table):
+        table.to_csv(tmp_path / "in.csv", index=False)
+        result = run("dedupe", tmp_path / "in.csv")
+        assert result["columns"] == ["name", "born", "paid"]
+        merges = [(pair["rows"], pair["distance"]) for pair in result["borderline"]]
+        return merges, result["cut"], run("canopy", tmp_path / "in.csv", "--metric", "text")
+
+    assert outcome(people(**spelling)) == outcome(people())
+
+
+def test_typed_dates_and_numbers_are_compared_as_their_text():
+    text = people().assign(paid=[str(15551234560 + row % 7) for row in range(24)])
+    typed = text.astype({"born": "M8[ns]", "paid": float})
+    one, other = (seedbed.CanopyAgglomerative(metric="record").fit(t) for t in (text, typed))
+    np.testing.assert_array_equal(one.linkage_matrix_, other.linkage_matrix_)
+
+
+def test_dedupe_asks_about_doubtful_dates_but_takes_impossible_ones(tmp_path, run, capsys):
+    file = tmp_path / "in.csv"
+    file.write_text("name,born\nAnn Lee,01/02/1990\nAnn Lee,1990-02-01\nBob Ray,03/04/1985\n")
+    assert main(["dedupe", str(file)]) == 2
+    assert "--dates" in capsys.readouterr().err
+    assert run("dedupe", file, "--dates", "dmy")["borderline"][0]["distance"] < 1e-9
+    file.write_text("name,born\nAnn Lee,31/02/1990\nAnn Lee,31/02/1990\nBob Ray,13/04/1985\n")
+    assert run("dedupe", file)["n_entities"] == 2
+
+
+def test_a_code_repeated_in_another_case_is_no_serial_number(tmp_path, run):
+    codes = ["AB-1234", "ab-1234", *(f"z{row * 7919}" for row in range(20))]
+    pd.DataFrame({"code": codes, "colour": "red"}).to_csv(tmp_path / "in.csv", index=False)
+    assert run("dedupe", tmp_path / "in.csv")["columns"] == ["code", "colour"]
+
+
+def test_an_edit_distance_reads_cells_as_written(tmp_path, run):
+    (tmp_path / "in.csv").write_text("part\n1.50\n1.5\n27\n2T\n")
+    words = "--metric", "levenshtein", "--loose", 0.5, "--tight", 0.5
+    assert run("canopy", tmp_path / "in.csv", *words)["k"] == 4
+
+
 @pytest.mark.parametrize("rows", [["only one"], ["same", "same"], ["**", "!!"]])
 def test_dedupe_on_next_to_nothing(rows, tmp_path, run):
     (tmp_path / "in.csv").write_text("\n".join(["name", *rows]))
@@ -113,6 +176,22 @@ def test_canopy_writes_labels_members_pairs_and_a_model(tmp_path, run):
     assert sorted(pairs.to_numpy().tolist()) == [[1, 2], [1, 3], [2, 3], [4, 5]]
     model = seedbed.load(tmp_path / "m.npz")
     assert model.predict(pd.DataFrame({"x": [7.5, 99]})).tolist() == [2, -1]
+
+
+@pytest.mark.parametrize("absent", ["0", ""])
+@pytest.mark.parametrize("metric", ["jaccard", "cosine"])
+def test_standardising_leaves_zeros_alone(metric, absent, tmp_path, run):
+    absent = absent if metric == "jaccard" else "0"
+    rows = ["a,b,c", "1,1,_", "1,1,_", "1,_,_", "_,_,1", "_,_,1"]
+    (tmp_path / "in.csv").write_text("\n".join(rows).replace("_", absent))
+    words = "--metric", metric, "--loose", 0.6, "--tight", 0.6, "--no-shuffle"
+    assert run("canopy", tmp_path / "in.csv", *words)["size"] == [3, 2]
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_copies_of_one_record_make_one_canopy(count, tmp_path, run):
+    (tmp_path / "in.csv").write_text("name,city\n" + "Ann Lee,York\n" * count)
+    assert run("canopy", tmp_path / "in.csv")["size"] == [count]
 
 
 def test_canopy_on_one_column_of_text(contacts, run):

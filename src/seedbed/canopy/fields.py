@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from seedbed.canopy.text import FIELD_BREAK
+from seedbed.canopy.text import FIELD_BREAK, tidy
 from seedbed.core.errors import InputError
 
 _ID_NAME = re.compile(r"(^|[^a-z])(id|key|index|row|unnamed)([^a-z]|$)")
+_DAY = r"\d{4}-\d\d-\d\d"
 
 
 def as_strings(X: Any) -> np.ndarray | None:
@@ -29,9 +30,54 @@ def as_strings(X: Any) -> np.ndarray | None:
 
 
 def cells_as_text(cells: pd.Series) -> np.ndarray:
+    """A number or a date has one spelling, whatever its type."""
+    import pyarrow.compute as pc
+
     from seedbed.tables.frames import as_text
 
-    return as_text(cells).fill_null("").to_numpy(zero_copy_only=False)
+    # As objects, long whole numbers get no exponent.
+    texts = as_text(cells.astype(object) if cells.dtype == np.float64 else cells).fill_null("")
+    if cells.dtype.kind == "M":
+        texts = pc.replace_substring_regex(texts, r"( 00:00:00)?(\.0+)?Z?$", "")
+    return texts.to_numpy(zero_copy_only=False)
+
+
+def respelt(
+    frame: pd.DataFrame, decimal: str | None, dates: str | None, separator: str | None
+) -> pd.DataFrame:
+    """A file's columns as text, with numbers and dates spelt as `cells_as_text` spells them.
+
+    Records are often dirty, so other cells among those stay as written.
+    """
+    from seedbed.tables.cells import Typist, are_values
+    from seedbed.tables.frames import as_text, to_series
+
+    written = {name: as_text(cells) for name, cells in frame.items()}
+    typist = Typist(written.values(), decimal, dates, separator, name_row=lambda _: "the file")
+    guesser = Typist(written.values(), decimal or ".", dates or "dmy")
+
+    def respell(name: Any, cells: pd.Series) -> pd.Series:
+        codes, distinct = pd.factorize(cells_as_text(cells))
+        values = are_values(distinct.tolist())
+        if 2 * values[codes].sum() > cells.count():
+            texts = as_text(pd.Series(distinct[values], dtype=object))
+            try:
+                distinct[values] = cells_as_text(to_series(typist.read(name, texts).values))
+            except InputError:
+                # Only a doubt that an option would settle is worth stopping for.
+                if _can_read(guesser, texts):
+                    raise
+        return pd.Series(distinct[codes], cells.index, object).where(cells.notna())
+
+    return pd.DataFrame({name: respell(name, cells) for name, cells in frame.items()}, frame.index)
+
+
+def _can_read(typist: Any, texts: Any) -> bool:
+    try:
+        typist.read(None, texts)
+    except InputError:
+        return False
+    return True
 
 
 def joined_fields(fields: list[np.ndarray]) -> np.ndarray:
@@ -49,12 +95,17 @@ def holds_records(frame: pd.DataFrame) -> bool:
     texts = [cells for _, cells in frame.items() if kind_of(cells) == "text"]
 
     def is_wordy(cells: pd.Series) -> bool:
-        values = pd.unique(cells.dropna())
-        words = [len(str(value).split()) for value in values[:200]]
+        values = pd.unique(cells_as_text(cells.dropna()))
+        words = [len(value.split()) for value in values[:200]]
         varied = len(values) ** 2 > len(cells)
         return varied and (len(texts) == frame.shape[1] or sum(words) >= 1.5 * len(words))
 
-    return 2 * len(texts) > frame.shape[1] and any(map(is_wordy, texts))
+    if 2 * len(texts) <= frame.shape[1]:
+        return False
+    # Copies of one record leave nothing to encode.
+    return any(map(is_wordy, texts)) or all(
+        len(set(cells_as_text(cells))) == 1 for _, cells in frame.items()
+    )
 
 
 def telling_columns(frame: pd.DataFrame) -> list[Any]:
@@ -62,12 +113,15 @@ def telling_columns(frame: pd.DataFrame) -> list[Any]:
 
     def is_serial(name: Any, cells: pd.Series) -> bool:
         named = _ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
-        if cells.hasnans or not cells.is_unique:
+        if cells.hasnans:
             return False
-        if named:
-            return True
+        texts = pd.Series(cells_as_text(cells))
         pattern = r"\d+" if len(cells) < 20 else r"[\w-]*\d[\w-]*"
-        return len(cells) > 2 and bool(pd.Series(cells_as_text(cells)).str.fullmatch(pattern).all())
+        coded = len(cells) > 2 and texts.str.fullmatch(pattern).all()
+        # Dates of birth that all differ are what tells namesakes apart.
+        if not (named or (coded and not texts.str.fullmatch(_DAY).all())):
+            return False
+        return texts.is_unique and texts.map(tidy).is_unique
 
     names = [name for name, cells in frame.items() if not is_serial(name, cells)]
     return names or frame.columns.tolist()

@@ -71,11 +71,14 @@ def canopy(
     Thresholds that are not given are chosen from the data.
     """
     check_outputs([file], [labels, membership, pairs], [model])
-    source = reading.read(file, only=column or None, text=metric == "text")
+    from seedbed.canopy.custom import EDIT_DISTANCES
+
+    source = reading.read(file, only=column or None, text=metric in ("text", *EDIT_DISTANCES))
     with working("making canopies"):
         import numpy as np
         import pandas as pd
 
+        from seedbed.canopy.fields import respelt
         from seedbed.estimators.canopy import Canopy
         from seedbed.estimators.lens import memory_allowed
         from seedbed.tables.writing import write_copy, write_table
@@ -83,7 +86,10 @@ def canopy(
         fitted = Canopy(loose, tight, metric=metric, members=members, shuffle=shuffle)
         fitted.set_params(columns=column or None, n_jobs=threads, random_state=seed)
         scaled = file.suffix.lower() != ".npy" if standardize is None else standardize
-        fitted.set_params(standardize=scaled).fit(source.table)
+        table = source.table
+        if metric == "text":
+            table = respelt(table, reading.decimal, reading.dates, source.separator)
+        fitted.set_params(standardize=scaled).fit(table)
     used, numbers = fitted.columns_ or [], row_numbers(source)
     if unused := [name for name in source.table.columns if name not in used]:
         notice(f"left out {listed(unused)}; name the columns to use with --column")

@@ -55,7 +55,7 @@ def dedupe(
     with working("matching records"):
         import numpy as np
 
-        from seedbed.canopy.fields import cells_as_text, joined_fields, telling_columns
+        from seedbed.canopy.fields import cells_as_text, joined_fields, respelt, telling_columns
         from seedbed.canopy.records import pair_scores
         from seedbed.estimators.canopy_pairs import CanopyAgglomerative
         from seedbed.tables.writing import write_copy
@@ -66,8 +66,8 @@ def dedupe(
         offered = [name for name in dict.fromkeys(offered) if name not in (truth, source)]
         if not offered:
             raise InputError(f"{file} has no column left to match on")
-        used = offered if column else telling_columns(table[offered])
-        records = table[used]
+        records = respelt(table[offered], reading.decimal, reading.dates, read.separator)
+        used = offered if column else telling_columns(records)
         model = CanopyAgglomerative(distance_threshold=cut, metric="record", n_jobs=threads)
         model.set_params(columns=used)
         model.fit(records, sources=_plain(table[source]) if source else None)
@@ -80,7 +80,7 @@ def dedupe(
     numbers, sizes = row_numbers(read), np.bincount(model.labels_)
 
     def text(row: int) -> str:
-        return joined_fields([cells_as_text(records[name].iloc[[row]]) for name in used])[0]
+        return joined_fields([cells_as_text(table[name].iloc[[row]]) for name in used])[0]
 
     result = {
         "n_rows": len(table),

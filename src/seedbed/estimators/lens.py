@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from seedbed.canopy.custom import EDIT_DISTANCES, CustomRows, edit_rows
@@ -121,7 +122,9 @@ class Lens:
             self.form, self.columns = "text", self.columns if chosen else telling_columns(frame)
         else:
             kept = self.columns if chosen else ()
-            self.encoding, encoded = Encoding.learn(frame, keep=kept, keep_constant=numeric)
+            self.encoding, encoded = Encoding.learn(
+                self._counted(frame), keep=kept, keep_constant=numeric
+            )
             self.form, self.columns = "table", self.encoding.names
             self.standardize = not numeric if standardize == "auto" else bool(standardize)
             return self._matrix(encoded)
@@ -136,10 +139,20 @@ class Lens:
             return frame
         return frame.iloc[:, find_columns(self.columns, frame.columns.tolist())]
 
+    def _counted(self, frame: Any) -> Any:
+        """Where zero has a meaning, False is 0 and not a level. Under Jaccard so is a gap."""
+        if self.metric in ("auto", "euclidean"):
+            return frame
+        frame = frame.astype({name: float for name, of in frame.dtypes.items() if of.kind == "b"})
+        if self.metric != "jaccard":
+            return frame
+        return frame.fillna({name: 0 for name, of in frame.dtypes.items() if of.kind in "fiu"})
+
     def _matrix(self, encoded: Any) -> Any:
         from seedbed.tables.matrix import OneHot
 
-        one_hot = OneHot(self.encoding, self.standardize, center=self.standardize)
+        center = self.standardize and self.metric not in ("cosine", "jaccard")
+        one_hot = OneHot(self.encoding, self.standardize, center=center)
         return one_hot.matrix(encoded, unseen_column=bool(self.encoding.categorical))
 
     def _projected(self, matrix: Any) -> Any:
@@ -155,9 +168,11 @@ class Lens:
         """The text of each column that is used."""
         if is_table(X):
             return [cells_as_text(cells) for _, cells in self._frame(X).items()]
-        if (texts := as_strings(X)) is None:
-            raise InputError("the model was fitted to text, but the input holds none")
-        return [texts]
+        if (texts := as_strings(X)) is not None:
+            return [texts]
+        if np.ndim(X) == 1 and len(X) and np.all(pd.isna(X)):
+            return [np.full(len(X), "", object)]
+        raise InputError("the model was fitted to text, but the input holds none")
 
     def items(self, X: Any) -> Any:
         if self.form == "text":
@@ -166,12 +181,12 @@ class Lens:
             objects = self._frame(X).to_dict("records") if is_table(X) else X
             return np.fromiter(objects, object)
         if self.form == "table":
-            if not is_table(X):
-                import pandas as pd
+            from seedbed.tables.frames import as_frame
 
+            if not is_table(X):
                 X = pd.DataFrame(self._of_width(as_rows(X), len(self.encoding.names)))
                 X.columns = self.encoding.names
-            return self._projected(self._matrix(self.encoding.encode(X)))
+            return self._projected(self._matrix(self.encoding.encode(self._counted(as_frame(X)))))
         if is_table(X) and callable(self.metric):
             return self._projected(as_rows(self._frame(X)))
         matrix = as_rows(X)
