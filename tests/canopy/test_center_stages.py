@@ -138,3 +138,19 @@ def test_kmeans_on_a_mixed_table_saves_and_loads(tmp_path):
     loaded = seedbed.load(tmp_path / "m.npz")
     assert (type(loaded), loaded.n_distances_) == (CanopyKMeans, ours.n_distances_)
     assert (loaded.predict(table) == ours.labels_).all()
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "levenshtein", lambda one, other: 0.0])
+def test_k_means_refuses_a_distance_that_means_do_not_suit(metric):
+    with pytest.raises(ValueError, match="a mean is a cluster's best centre"):
+        CanopyKMeans(2, metric=metric).fit(blobs(0))
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical", "full", "tied"])
+def test_responsibilities_keep_their_digits_far_from_the_origin(kind):
+    X = blobs(0, 300, count=3) / 3 + np.random.default_rng(0).normal(0, 3, (300, 2))
+    near, far = (
+        CanopyMixture(3, covariance_type=kind, means_init=X[:3] + by).fit(X + by) for by in (0, 1e9)
+    )
+    expected = GaussianMixture.predict_proba(near, X)
+    np.testing.assert_allclose(far.predict_proba(X + 1e9), expected, atol=1e-3)

@@ -1,8 +1,10 @@
+import itertools
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+import rapidfuzz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -12,6 +14,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.exceptions import ConvergenceWarning
 
 from seedbed import Canopy, CanopyAgglomerative, CanopyDBSCAN, InputError
+from seedbed.canopy.custom import EDIT_DISTANCES
 
 LINKAGES = ["average", "complete", "single"]
 SCIPY_NAMES = {"manhattan": "cityblock"}
@@ -177,3 +180,26 @@ def test_rows_exactly_eps_apart_are_neighbours():
         0,
         -1,
     ]
+
+
+@pytest.mark.parametrize("metric", ["levenshtein", "damerau_levenshtein", "osa", "indel"])
+def test_counted_edits_are_exact_without_a_canopy(metric):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice([*"abcdéA*"], random.integers(2, 7))) for _ in range(300)]
+    module = getattr(rapidfuzz.distance, EDIT_DISTANCES[metric][0])
+    distances = rapidfuzz.process.cdist(words, words, scorer=module.distance).astype(float)
+    model = CanopyDBSCAN(1, min_samples=3, metric=metric).fit(words)
+    expected = DBSCAN(1, min_samples=3, metric="precomputed").fit_predict(distances)
+    assert model.labels_.tolist() == expected.tolist()
+    assert model.n_distances_ < distances.size / 8
+    for linkage, combine in ("single", np.min), ("complete", np.max), ("average", np.mean):
+        model = CanopyAgglomerative(distance_threshold=2.5, linkage=linkage, metric=metric)
+        # Ties allow many trees, so check that each merge is right and that none is left.
+        groups = dict(enumerate([row] for row in range(300)))
+        for step, (a, b, height, _) in enumerate(model.fit(words).linkage_matrix_):
+            if height < 2.5:
+                one, other = groups.pop(a), groups.pop(b)
+                assert combine(distances[np.ix_(one, other)]) == pytest.approx(height)
+                groups[300 + step] = one + other
+        for one, other in itertools.combinations(groups.values(), 2):
+            assert combine(distances[np.ix_(one, other)]) >= 2.5

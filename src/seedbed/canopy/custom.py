@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from seedbed.canopy.dense import dense_rows
 from seedbed.canopy.rows import Rows, joined
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
-from seedbed.kernels.canopy.hits import Hits
+from seedbed.engine.runners.memory import in_memory
+from seedbed.kernels.canopy.hits import MANHATTAN, Hits
 
 #: The module of `rapidfuzz.distance` behind each name, and its function.
 EDIT_DISTANCES = {
@@ -23,6 +25,17 @@ EDIT_DISTANCES = {
     "jaro": ("Jaro", "distance"),
     "jaro_winkler": ("JaroWinkler", "distance"),
 }
+#: Those that count edits, and how far one edit can move a text's `letter_counts`.
+LETTERS_PER_EDIT = {"levenshtein": 2, "damerau_levenshtein": 2, "osa": 2, "indel": 1}
+_LETTER_BINS = 32
+
+
+def letter_counts(texts: np.ndarray, threads: Threads, blank: np.ndarray) -> Rows:
+    """Rows under Manhattan distance. Letters may share a column, which only shortens it."""
+    letters = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32) % _LETTER_BINS
+    counts = np.zeros((len(texts), _LETTER_BINS), np.float32)
+    np.add.at(counts, (np.repeat(np.arange(len(texts)), list(map(len, texts))), letters), 1)
+    return dense_rows(in_memory(counts, None, threads), MANHATTAN, blank)
 
 
 class CustomRows(Rows):

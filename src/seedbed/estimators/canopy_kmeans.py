@@ -6,6 +6,7 @@ import numpy as np
 
 from seedbed.canopy.assignment import CanopyEngine
 from seedbed.canopy.homes import automatic_homes, make_homes
+from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener
 from seedbed.core.randomness import Seed
 from seedbed.engine.passes import Engine
@@ -25,6 +26,8 @@ class CanopyKMeans(KMeans):
     ----------
     canopy : Canopy or None
         A copy of it is fitted to the rows. None makes a few canopies for each cluster.
+    metric : "euclidean" or "cosine"
+        Under no other is a mean the best centre. The canopy's own metric can be any.
 
     Attributes
     ----------
@@ -70,6 +73,11 @@ class CanopyKMeans(KMeans):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. A row of weight w counts as w copies; `y` is ignored."""
+        if not (isinstance(self.metric, str) and self.metric in ("euclidean", "cosine")):
+            raise InputError(
+                f"metric must be 'euclidean' or 'cosine', under which a mean is a cluster's best "
+                f"centre; got {self.metric!r}. CanopyAgglomerative and CanopyDBSCAN take any"
+            )
         self.canopy_ = None if self.canopy is None else fitted_canopy(self.canopy, X)
         self._engines: list[CanopyEngine] = []
         try:

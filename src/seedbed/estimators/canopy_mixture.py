@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -119,6 +120,17 @@ class CanopyMixture(Saveable, GaussianMixture):
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest component of each row."""
         return self._expect(self._open(X, reset=False)[1]).labels
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each component's responsibility for each row."""
+        # scikit-learn expands the squares, which loses every digit far from the origin.
+        rows, is_full = self._open(X, reset=False)[0], self.covariance_type in ("full", "tied")
+        logs = np.tile(np.log(self.weights_), (len(rows), 1))
+        for column, mean, factor in zip(logs.T, self.means_, self._components.factors, strict=True):
+            scaled = (rows - mean) @ factor.T if is_full else (rows - mean) * factor
+            column += np.log(np.diag(factor) if is_full else factor).sum()
+            column -= np.einsum("ij,ij->i", scaled, scaled) / 2
+        return softmax(logs, axis=1)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row, over every component."""

@@ -86,8 +86,8 @@ class CanopyAgglomerative(_PairStage):
         count = None if self.n_clusters is None else whole_number("n_clusters", self.n_clusters)
         cut = self.distance_threshold
         cut = None if cut is None else positive("distance_threshold", cut)
-        stage, limit = Stage(self, X, sources is not None), memory_allowed(self.memory_limit)
-        height = stage.height
+        stage = Stage(self, X, sources is not None, bounded=cut is not None and cut < np.inf)
+        height, limit = stage.height, memory_allowed(self.memory_limit)
         enough_rows(count or 1, height)
         sources = self._source_numbers(sources, height)
         reach = np.inf if cut is None else cut
@@ -203,10 +203,12 @@ class CanopyDBSCAN(_PairStage):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows. A row of weight w counts as w neighbours; `y` is ignored."""
         eps, enough = positive("eps", self.eps), whole_number("min_samples", self.min_samples)
-        stage = Stage(self, X)
+        stage = Stage(self, X, bounded=eps < np.inf)
         weights = np.bincount(stage.places, as_weights(sample_weight, stage.height)).astype(float)
         if stage.searched is not None:
             close = stage.searched.close_pairs(np.nextafter(eps, np.inf))
+        elif stage.letters is not None:
+            close = stage.covered(np.nextafter(eps, np.inf))
         else:
             # A record's distance is at least half that of its joined text.
             close = (only(hits, hits.distances <= eps) for hits in stage.covered(2.001 * eps))

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from seedbed.canopy.custom import LETTERS_PER_EDIT, letter_counts
 from seedbed.canopy.pairs import Pairs
 from seedbed.canopy.records import RecordMeasure
-from seedbed.canopy.rows import Measure, Rows
+from seedbed.canopy.rows import Measure, Rows, only
 from seedbed.canopy.thresholds import text_radius
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
@@ -20,6 +21,8 @@ from seedbed.tables.kinds import is_table
 
 #: Records are compared with up to about this many others each, or in this many pairs.
 _RECORD_NEIGHBOURS, _RECORD_PAIRS = 30, 2_000_000
+#: Up to this many texts, the letter counts of every pair are compared.
+_MOST_COUNTED = 20_000
 
 
 class Stage:
@@ -27,9 +30,12 @@ class Stage:
 
     Without given canopies, identical rows are taken as one unless `keep_copies`, and so make no
     pairs. `measure` then has only the `distinct` rows, and `places` says which each row became.
+    `bounded` says that only pairs within a known distance matter.
     """
 
-    def __init__(self, model: Any, X: Any, keep_copies: bool = False) -> None:
+    def __init__(
+        self, model: Any, X: Any, keep_copies: bool = False, bounded: bool = False
+    ) -> None:
         threads, asked = Threads(model.n_jobs), model.metric
         by_fields = isinstance(asked, str) and asked == "record"
         lens, items = Lens.learn(X, "text" if by_fields else asked, model.columns)
@@ -42,7 +48,9 @@ class Stage:
             self.measure, model.metric_ = RecordMeasure(self._rows, lens.fields(X)), "record"
         note_columns(model, X, lens)
         self.pairs, canopy = None, model.canopy
-        if canopy is None and lens.metric not in ("text", *KINDS):
+        counts_edits = isinstance(lens.metric, str) and lens.metric in LETTERS_PER_EDIT
+        by_letters = canopy is None and bounded and counts_edits and self.height <= _MOST_COUNTED
+        if canopy is None and not by_letters and lens.metric not in ("text", *KINDS):
             if lens.form == "objects" and not is_table(X):
                 raise InputError("these rows have no cheap distance; pass a canopy with a metric")
             canopy = Canopy(
@@ -58,6 +66,11 @@ class Stage:
         self.distinct = self.places = np.arange(self.height, dtype=np.int32)
         if self.pairs is None and not keep_copies:
             self._merge_copies(items)
+        #: A cheap distance that bounds the number of edits, if that is how pairs are found.
+        self.letters: Rows | None = None
+        if by_letters:
+            self.letters = letter_counts(items[self.distinct], threads, self.measure.blank)
+            self._letters_per_edit = LETTERS_PER_EDIT[lens.metric]
 
     def _merge_copies(self, items: Any) -> None:
         keys = items
@@ -79,7 +92,8 @@ class Stage:
     @property
     def searched(self) -> Rows | None:
         """The rows, if no canopy is given and every pair within a radius can be found."""
-        return self.measure if self.pairs is None and isinstance(self.measure, Rows) else None
+        unaided = self.pairs is None and self.letters is None
+        return self.measure if unaided and isinstance(self.measure, Rows) else None
 
     def text_reach(self, loosest: float) -> float:
         """`loosest`, or less if that would compare too many records."""
@@ -96,5 +110,13 @@ class Stage:
         """The pairs in given canopies, or else those whose text is within `radius`, measured."""
         if self.pairs is not None:
             return self.pairs.measured(self.measure)
+        if self.letters is not None:
+            return self._few_edits(self.letters, radius)
         assert isinstance(self.measure, RecordMeasure)
         return self.measure.candidates(min(radius, 1.0))
+
+    def _few_edits(self, letters: Rows, radius: float) -> Iterator[Hits]:
+        reach = self._letters_per_edit * (np.ceil(radius) - 1) + 0.5
+        for left, right, _ in letters.close_pairs(reach):
+            distances = self.measure.between(left, right)
+            yield only(Hits(left, right, distances), distances < radius)
