@@ -106,8 +106,18 @@ def test_dedupe_asks_about_doubtful_dates_but_takes_impossible_ones(tmp_path, ru
 
 def test_a_code_repeated_in_another_case_is_no_serial_number(tmp_path, run):
     codes = ["AB-1234", "ab-1234", *(f"z{row * 7919}" for row in range(20))]
-    pd.DataFrame({"code": codes, "colour": "red"}).to_csv(tmp_path / "in.csv", index=False)
-    assert run("dedupe", tmp_path / "in.csv")["columns"] == ["code", "colour"]
+    pd.DataFrame({"code": codes, "name": people().name[:22]}).to_csv(
+        tmp_path / "in.csv", index=False
+    )
+    assert run("dedupe", tmp_path / "in.csv")["columns"] == ["code", "name"]
+
+
+def test_codes_beside_a_few_levels_keep_records_apart(tmp_path, run):
+    phones = np.random.default_rng(0).integers(10**9, 10**10, 40)
+    table = pd.DataFrame({"id": range(40), "phone": phones, "city": ["York", "Hull"] * 20})
+    table.to_csv(tmp_path / "in.csv", index=False)
+    result = run("dedupe", tmp_path / "in.csv")
+    assert (result["columns"], result["n_entities"]) == (["phone", "city"], 40)
 
 
 def test_an_edit_distance_reads_cells_as_written(tmp_path, run):

@@ -111,17 +111,22 @@ def holds_records(frame: pd.DataFrame) -> bool:
 def telling_columns(frame: pd.DataFrame) -> list[Any]:
     """The names of the columns, without serial numbers: on those no two records can agree."""
 
+    def is_named_id(name: Any) -> bool:
+        return bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
+
     def is_serial(name: Any, cells: pd.Series) -> bool:
-        named = _ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
         if cells.hasnans:
             return False
         texts = pd.Series(cells_as_text(cells))
         pattern = r"\d+" if len(cells) < 20 else r"[\w-]*\d[\w-]*"
         coded = len(cells) > 2 and texts.str.fullmatch(pattern).all()
         # Dates of birth that all differ are what tells namesakes apart.
-        if not (named or (coded and not texts.str.fullmatch(_DAY).all())):
+        if not (is_named_id(name) or (coded and not texts.str.fullmatch(_DAY).all())):
             return False
         return texts.is_unique and texts.map(tidy).is_unique
 
     names = [name for name, cells in frame.items() if not is_serial(name, cells)]
+    if not any(len(set(cells_as_text(frame[name]))) ** 2 > len(frame) for name in names):
+        # A few levels cannot tell records apart, so the codes are what identifies them.
+        names = [name for name in frame.columns if name in names or not is_named_id(name)]
     return names or frame.columns.tolist()
