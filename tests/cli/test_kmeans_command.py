@@ -157,3 +157,52 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
     terminal.isatty = lambda: True
     run("kmeans b.csv -k 2")
     assert "reading b.csv" in terminal.getvalue()
+
+
+def fit_and_write_next(run, training, new):
+    Path("t.csv").write_text(training)
+    Path("new.csv").write_text(new)
+    run("kmeans t.csv -k 2 --model m.npz")
+
+
+def test_a_level_named_na_stays_one_in_a_file_without_other_regions(run):
+    fit_and_write_next(run, "x,r\n1,NA\n2,NA\n8,EU\n9,EU\n9,EU\n", "x,r\n5,NA\n5, NA\n5,?\n")
+    result = run("predict m.npz new.csv --json")
+    assert (result["filled"], result["unseen"]) == ({"r": 1}, {})
+
+
+def test_yes_and_no_match_a_boolean_column(run):
+    fit_and_write_next(run, "x,b\n1,true\n2,true\n8,false\n9,false\n", "x,b\n5,Yes\n5,no\n")
+    result = run("predict m.npz new.csv --json")
+    assert (result["size"], result["unseen"]) == ([1, 1], {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("{} kg", "{} lb", "is in lb, but the model learnt it in kg"),
+        ("{}%", "0.{}", "is in fractions"),
+        ("0.{}", "{}%", "learnt it in fractions"),
+        ("{}%", "{}", None),
+        ("${}.50", "USD {}.50", None),
+    ],
+)
+def test_other_units_next_month(run, old, new, cause):
+    old, new = (
+        "x,y\n" + "".join(f"{each.format(n)},{n}\n" for n in (11, 12, 85)) for each in (old, new)
+    )
+    fit_and_write_next(run, old, new)
+    if cause:
+        assert cause in run("predict m.npz new.csv", 2)
+    else:
+        assert sorted(run("predict m.npz new.csv --json")["size"]) == [1, 2]
+
+
+def test_one_more_column_without_a_header_is_refused(run):
+    fit_and_write_next(run, "1,1\n2,2\n8,9\n", "7,1,1\n7,2,2\n")
+    assert "--ignore C3" in run("predict m.npz new.csv", 2)
+    assert run("predict m.npz new.csv --ignore C3 --json")["n_rows"] == 2
+
+
+def test_a_name_that_the_system_refuses_gets_one_line(run):
+    assert "too long" in run(f"kmeans b.csv -k 2 --labels {'x' * 300}.csv", 2)

@@ -201,3 +201,11 @@ def test_fifty_thousand_levels_are_never_expanded():
     tracemalloc.stop()
     assert "50,000 levels" in model.summary()
     assert peak < 200e6
+
+
+def test_periods_and_zones_without_a_name_are_dates():
+    months = pd.PeriodIndex(["2024-01", "2024-01", "2024-07", "2024-07"], freq="M")
+    zoned = months.to_timestamp().tz_localize("dateutil/Europe/Paris")
+    centers = KMeans(2).fit(pd.DataFrame({"month": months, "on": zoned})).cluster_centers_
+    assert sorted(centers["month"]) == [months[0].start_time, months[2].start_time]
+    assert sorted(centers["on"]) == [zoned[0], zoned[2]]

@@ -1,3 +1,4 @@
+import datetime
 import io
 import json
 import zipfile
@@ -123,3 +124,57 @@ def test_damage_anywhere_is_refused_or_harmless(tmp_path):
         except InputError:
             refused += 1
     assert refused > len(data) / 50
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.date_range("2024-01-01", periods=2),
+        pd.date_range("2024-01-01", periods=2, tz="Europe/Paris"),
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.period_range("2024-01-01", periods=2, freq="W"),
+        pd.to_timedelta([1, 90], "min"),
+        pd.interval_range(0, 2),
+        pd.Index([datetime.date(2024, 1, 1), datetime.time(9, 30)]),
+    ],
+)
+def test_the_column_names_of_a_pivot_are_saved(tmp_path, names):
+    table = TABLE[["plan", "spend"]].set_axis(names, axis=1)
+    model = KMeans(2, column_weights=pd.Series([2.0], names[:1])).fit(table)
+    model.save(tmp_path / "m.npz")
+    again = load(tmp_path / "m.npz")
+    assert list(again.cluster_centers_) == list(names)
+    assert again.column_weights == {names[0]: 2}
+    assert again.predict(table.iloc[:, ::-1]).tolist() == model.labels_.tolist()
+
+
+def manifest_of(path):
+    return json.loads(np.load(path)["manifest"].tobytes())
+
+
+def test_todays_files_have_the_documented_keys(tmp_path):
+    """A renamed field or a new one must not change the format unnoticed."""
+
+    def keys(path):
+        state = manifest_of(path)["state"]
+        column = dict(state["encoding"]["dict"])["columns"][0]
+        return set(state), set(dict(column["dict"])), set(dict(state["metrics"]["dict"]))
+
+    KMeans(2).fit(TABLE).save(tmp_path / "m.npz")
+    state, column, metrics = keys(HERE / "version-1-table.npz")
+    assert keys(tmp_path / "m.npz") == (state - {"k_scores"} | {"units"}, column, metrics)
+    page = (HERE.parents[1] / "docs" / "model-files.md").read_text()
+    assert all(f"`{key}`" in page for key in set().union(*keys(tmp_path / "m.npz")))
+
+
+@pytest.mark.parametrize("entry", ["labels", "gap_weights", "mode"])
+def test_parts_that_do_not_fit_together_are_refused(tmp_path, entry):
+    content = dict(np.load(HERE / "version-1-table.npz"))
+    if entry == "mode":
+        text = content["manifest"].tobytes().replace(b'["mode", 0]', b'["mode", 99]')
+        content["manifest"] = np.frombuffer(text, "u1")
+    else:
+        content[manifest_of(HERE / "version-1-table.npz")["state"][entry]["array"]] = np.full(8, 7)
+    np.savez(tmp_path / "m.npz", **content)
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / "m.npz")

@@ -66,6 +66,9 @@ SAME = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\nLee", "\n,,,,,\n  \n\nLee") + ",,,,,\n",
     "dashes for units": CLEAN.replace("zip\n", "zip\n,-,-,,,\n"),
+    "units": CLEAN.replace("zip\n", "zip\n,EUR,date,-,,\n"),
+    "units in brackets": CLEAN.replace("zip\n", "zip\n[text],[EUR],[d],[text],[y/n],[code]\n"),
+    "totals and more": CLEAN + "Total,1346.25,,,,\nAverage,336,,,,\n\nSource: sales,,,,,\n",
     "totals": CLEAN + "Total,1346.25,,,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "booleans": CLEAN.replace("true", "TRUE"),
@@ -154,7 +157,10 @@ def test_na_is_a_level_among_region_codes(read):
     ("text", "message"),
     [
         ("a,b\n1,1\nabout 2,2\n3,3\n", r"'a' holds numbers.*'about 2' in data row 2"),
-        ("a,b\nkg,m\n1,1\n2,2\n3,3\n", r"'kg' in data row 1"),
+        ("a,b\nkg,4\n1,1\n2,2\n3,3\n", r"'kg' in data row 1"),
+        ("a,b\nAda,lost\nBo,1\nCy,2\nDi,3\n", r"'lost' in data row 1"),
+        ("a,b\n" + "".join(f"{n}.5K,1\n" for n in range(30)) + "1.5M,1\n", r"in K.*'1.5M'"),
+        ("a,b\n" + "".join(f"{n} kg,1\n" for n in range(30)) + "heavy,1\n", r"'heavy' in data"),
         ("a;b\n1,234;1\n5,678;2\n", r"decimals or thousands.*'1,234'.*--decimal"),
         ("a;b\n1.234;1\n5.678;2\n", r"decimals or thousands"),
         ("a;b\n1,5;1\n2.5;2\n3,5;3\n", r"'2.5' in data row 2"),
@@ -183,6 +189,13 @@ def test_what_is_doubtful_is_named(read, text, message):
         ("1,5\t(2,25)\n3,5\t4,75\n", [[1.5, -2.25], [3.5, 4.75]]),
         ("x\n1,5\n2,25\n", [[1.5], [2.25]]),
         ("x,y\n5 kg,10%\n6.5 kg,20%\n", [[5, 10], [6.5, 20]]),
+        ("x,y\n5kg,USD 1.50\n16kg,USD 20\n", [[5, 1.5], [16, 20]]),
+        ("x;y\nR$ 1,50;7,5 m²\nR$ 2,25;80 m²\n", [[1.5, 7.5], [2.25, 80]]),
+        ("x,y\nINV001,10A\nINV002,11A\n", [["INV001", "10A"], ["INV002", "11A"]]),
+        (
+            "x,y\n1 bed,1st\n2 bed,2nd\nstudio,3rd\n",
+            [["1 bed", "1st"], ["2 bed", "2nd"], ["studio", "3rd"]],
+        ),
     ],
 )
 def test_numbers_as_people_write_them(read, text, rows):
@@ -226,6 +239,9 @@ def test_options_and_other_columns_settle_doubts(read):
         ("# made by us, today\n1 2\n3 4\n", ["C1", "C2"], 2),
         ("firm,town\nAcme,Rome\nBolt\0,Oslo\nTotal,Paris\n", ["firm", "town"], 3),
         ("a,b\nNone,NA\nx,1\n", ["a", "b"], 2),
+        ("sample,400.5,401.5\na,1.5,2\nb,3.5,1\n", ["sample", "400.5", "401.5"], 2),
+        ("shop,1,2,3,4,5,6,7\na,5,3,3,8,1,2,9\n", ["shop", *"1234567"], 1),
+        ("ann,1,2,3\nbob,5,3,3\n", ["C1", "C2", "C3", "C4"], 2),
         ("x,x\n1,2\n", ["x", "x_2"], 1),
         ('a, b\n"x, y", 1\n"z", "2"\n', ["a", "b"], 2),
     ],
@@ -245,3 +261,13 @@ def test_numbers_keep_every_bit(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "bits.csv"
     path.write_text("x,y\n" + "".join(f"{value!r},1\n" for value in values))
     assert read_table(path, sep=",")["x"].tolist() == values
+
+
+def test_units_in_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["x", "y"], ["kg", "m"], [1.125, 2], [3.375, 4]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx")
+    assert table.to_numpy().tolist() == [[1.125, 2], [3.375, 4]]
+    assert "units" in table.attrs["notes"][-1]

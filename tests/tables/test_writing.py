@@ -72,3 +72,26 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
     with pytest.raises(InputError, match="row 1 of column 'x' is longer"):
         write_table(path, pd.DataFrame({"x": ["a" * 40_000]}))
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_codes_that_look_like_numbers_keep_their_spelling(tmp_path):
+    cells = {"phone": ["+4930123", "+4930124"], "part": ["12E3", "14E2"], "x": ["-007", "1"]}
+    cells |= {"long": ["9007199254740993", "0.5"]}
+    pd.DataFrame(cells | {"plain": ["1e-05", "0.5"]}).to_csv(tmp_path / "in.csv", index=False)
+    write_copy(tmp_path / "out.parquet", read_source(tmp_path / "in.csv"))
+    written = pd.read_parquet(tmp_path / "out.parquet").to_dict("list")
+    assert written == cells | {"plain": [1e-5, 0.5]}
+
+
+def test_a_parquet_files_cells_survive_every_format(tmp_path):
+    on = pd.to_datetime(["2024-01-02 10:00+01:00"])
+    table = pd.DataFrame(
+        {"code": ["12"], "raw": [b"a\xff"], "took": [pd.Timedelta("1h")], "on": on}
+    )
+    table.to_parquet(tmp_path / "in.parquet")
+    for name in ("out.parquet", "out.csv", "out.xlsx"):
+        write_copy(tmp_path / name, read_source(tmp_path / "in.parquet"))
+    assert pd.read_parquet(tmp_path / "out.parquet")["code"].tolist() == ["12"]
+    assert "12,a\\xff,1:00:00," in (tmp_path / "out.csv").read_text()
+    row = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1]
+    assert row == ("12", "a\\xff", "1:00:00", "2024-01-02 10:00:00+01:00")

@@ -77,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             notice(error)
         except typer.TyperException as error:
             notice(error.format_message())
+        except OSError as error:
+            notice(error)
         except MemoryError:
             notice("there is not enough memory for this input")
     return 2

@@ -28,6 +28,19 @@ def _are_unnamed(names: Any) -> bool:
     return bool(names) and all(re.fullmatch(r"C\d+", str(name)) for name in names)
 
 
+def _check_width(space: Any, source: "Source", path: Path, reading: Reading) -> None:
+    """Without a header, one column more may have shifted all the others."""
+    if any(note.startswith("ignored ") for note in space.notes):
+        return  # the training file had more columns than the model knows of
+    known = {*space.names, *(name.upper() for name in reading.ignore or ())}
+    for name, cells in zip(source.header, source.cells.columns, strict=True):
+        if name not in known and cells.null_count < len(cells):
+            raise InputError(
+                f"{path} has no header, and a column {name} that the training file lacked; "
+                f"if the others are in their places, give --ignore {name}"
+            )
+
+
 def check_paths(inputs: list[Path | None], labels: Path | None, *others: Path | None) -> None:
     as_array = is_array_file(labels)
     check_outputs(inputs, [None if as_array else labels], [labels if as_array else None, *others])
@@ -73,6 +86,8 @@ class Rows:
             levelled = [column.name for column in encoding.categorical if column.kind != "boolean"]
             choices = {"only": encoding.names, "text": levelled, "ignore": (), "categorical": ()}
             rows = cls.read(path, reading, **choices)
+            if rows.source and _are_unnamed(rows.source.header):
+                _check_width(model._space, rows.source, path, reading)
             rows.X = model._space.prepare(rows.X)
             return rows
         rows = cls.read(path, reading)

@@ -1,6 +1,5 @@
 """What a model file holds of a fitted `KMeans`. docs/model-files.md describes each entry."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
 
 #: Attributes that are saved as they are. A model from `from_centers` has few of them.
 _PLAIN = ("n_features_in_", "feature_names_in_", "labels_", "inertia_", "n_iter_", "stop_reason_")
+_METRICS = ("size", "withinss", "tot_withinss", "betweenss", "totss")
 
 
 def state_of(model: "KMeans") -> dict[str, Any]:
@@ -21,7 +21,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
     state = {name.rstrip("_"): fitted[name] for name in _PLAIN if name in fitted}
     state |= {"cosine": space.cosine, "weights": model._past.weights, "means": model._past.means}
     if "metrics_" in fitted:
-        state["metrics"] = asdict(model.metrics_)
+        state["metrics"] = {key: getattr(model.metrics_, key) for key in _METRICS}
         state["history"] = [[s.stage, s.iteration, s.inertia, s.moved] for s in model.history_]
     if "k_scores_" in fitted:
         state["k_scores"] = [[each.k, each.inertia, each.score] for each in model.k_scores_]
@@ -33,6 +33,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
         "encoding": space.encoding.to_manifest(),
         "names": space.names,
         "notes": space.notes,
+        "units": space.units,
         "standardized": space.standardized,
         "column_weights": space.column_weights,
         "sparse": space.sparse,
@@ -55,7 +56,9 @@ def restore(model: "KMeans", state: dict[str, Any]) -> None:
         encoding = Encoding.from_manifest(state["encoding"])
         space = TableSpace(encoding, *(state[name] for name in settings))
         space.gap_weights, width = state["gap_weights"], space.width
-        space.sparse = state["sparse"]
+        space.sparse, space.units = state["sparse"], state.get("units")
+        if space.gap_weights.shape not in ((n, len(encoding.columns)) for n in (0, len(centers))):
+            raise ValueError("its gaps do not fit its columns")
         model._space, model.cluster_centers_ = space.with_centers(centers)
     else:
         factors, width = state["column_factors"], model.n_features_in_
@@ -67,7 +70,14 @@ def restore(model: "KMeans", state: dict[str, Any]) -> None:
     if set(shapes) != {(len(centers), width)}:
         raise ValueError("its centres do not fit its columns")
     if "metrics" in state:
-        model.metrics_ = Metrics(**state["metrics"])
-        model.history_ = [Step(*step) for step in state["history"]]
+        model.metrics_ = Metrics(**{key: state["metrics"][key] for key in _METRICS})
+        if {model.metrics_.size.shape, model.metrics_.withinss.shape} != {(len(centers),)}:
+            raise ValueError("its sizes do not fit its centres")
+        if not 0 <= model.labels_.min() <= model.labels_.max() < len(centers):
+            raise ValueError("its labels do not fit its centres")
+        model.history_ = [
+            Step(stage=stage, iteration=iteration, inertia=inertia, moved=moved)
+            for stage, iteration, inertia, moved in state["history"]
+        ]
     if "k_scores" in state:
-        model.k_scores_ = [KScore(*score) for score in state["k_scores"]]
+        model.k_scores_ = [KScore(k=k, inertia=sse, score=s) for k, sse, s in state["k_scores"]]

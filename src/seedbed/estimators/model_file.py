@@ -1,5 +1,6 @@
 """Model files: NumPy arrays and a JSON manifest in one .npz, with no pickle."""
 
+import datetime
 import inspect
 import json
 import math
@@ -136,6 +137,8 @@ class _Packer:
 
     def pack(self, value: Any, what: str) -> Any:
         """JSON for plain values, lists, tuples, dicts, arrays, sparse matrices, tables, models."""
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return self._pack_label(value, what)
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -165,7 +168,27 @@ class _Packer:
             columns = {name: _plain_cells(cells) for name, cells in frame.items()}
             index = [frame.index.name, _plain_cells(frame.index)]
             return {"table": self.pack([columns, *index], what)}
-        raise InputError(f"a model file cannot hold {what}, which is a {type(value).__name__}")
+        return self._pack_label(value, what)
+
+    def _pack_label(self, value: Any, what: str) -> Any:
+        """What pandas names columns with, as after a pivot, and its collections of them."""
+        import pandas as pd
+
+        if isinstance(value, pd.Series):
+            return self.pack(value.to_dict(), what)
+        if isinstance(value, pd.Index | range):
+            return self.pack(list(value), what)
+        if isinstance(value, datetime.datetime | np.datetime64):
+            return {"timestamp": pd.Timestamp(value).isoformat()}
+        if isinstance(value, datetime.timedelta | np.timedelta64):
+            return {"timedelta": pd.Timedelta(value).isoformat()}
+        if isinstance(value, datetime.date | datetime.time):
+            return {"date" if isinstance(value, datetime.date) else "time": value.isoformat()}
+        if isinstance(value, pd.Period):
+            return {"period": [value.start_time.isoformat(), value.freqstr]}
+        if isinstance(value, pd.Interval):
+            return {"interval": self.pack([value.left, value.right, value.closed], what)}
+        raise InputError(f"a model file cannot hold the {type(value).__name__} in its {what}")
 
 
 def _plain_cells(cells: Any) -> np.ndarray:
@@ -217,4 +240,10 @@ class _Unpacker:
             return pd.DataFrame(content[0], pd.Index(content[2], name=content[1]))
         if tag == "objects":
             return np.array(content, object)
+        if tag in ("date", "time"):
+            return getattr(datetime, tag).fromisoformat(content)
+        if tag in ("timestamp", "timedelta", "period", "interval"):
+            import pandas as pd
+
+            return getattr(pd, tag.title())(*content if isinstance(content, list) else [content])
         return {"float": float, "tuple": tuple, "dict": dict}[tag](content)

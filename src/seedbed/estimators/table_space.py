@@ -24,6 +24,7 @@ from seedbed.tables.kinds import is_table
 from seedbed.tables.matrix import OneHot
 from seedbed.tables.names import find_columns
 from seedbed.tables.numeric import is_numeric, learn_numeric, numeric_rows
+from seedbed.tables.units import check_units
 
 
 class TableSpace:
@@ -63,6 +64,8 @@ class TableSpace:
         self.gap_weights = np.zeros((0, len(encoding.columns)))
         #: New rows are laid out as the training rows were, so that they round the same way.
         self.sparse = self.one_hot.is_sparse(1)
+        #: What the training file wrote beside each column's numbers; None if there was no file.
+        self.units: dict[Any, str] | None = None
         self._shown: Any = None
         self.centers = np.empty((0, self.width))
 
@@ -104,7 +107,7 @@ class TableSpace:
             )
         by_column = np.array([given.get(name, 1.0) for name in encoding.names]) if given else None
         space = cls(encoding, names, standardized, by_column, cosine, frame.attrs.get("notes"))
-        space.sparse = space.one_hot.is_sparse(len(frame))
+        space.sparse, space.units = space.one_hot.is_sparse(len(frame)), frame.attrs.get("units")
         return Prepared(space, table, rows) if quick else space._expand(table, encoded, threads)
 
     def prepare(self, X: Any, threads: Threads | None = None) -> Prepared:
@@ -116,6 +119,8 @@ class TableSpace:
         frame = as_frame(X) if is_table(X) else self._named(X, "rows")
         if not len(frame):
             raise InputError("the table has no rows")
+        if self.units is not None and "units" in frame.attrs:
+            check_units(self.encoding.numeric, self.units, frame)
         if self.numbers_only and (rows := numeric_rows(frame, self.encoding.names)) is not None:
             return Prepared(self, frame, rows)
         prepared = self._expand(frame, self.encoding.encode(frame), threads or Threads())

@@ -19,6 +19,11 @@ _NO_VALUE = _GAP + r"|na|n\.a\.|nat|none|nil|missing|\.{1,3}|[-" + "\u2013\u2014
 #: Beside these, NA is Namibia or North America.
 _REGION_CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|LATAM")
 _SYMBOL = r"[$€£¥₹%]"
+_MONEY = r"(?:[A-Z]{3}|[A-Z]{1,2}\$|kr\.?|Rs\.?|Fr\.)\s?"
+_AMOUNT = r"[-+]?\d(?:[\d.,' ]*\d)?"
+_WITH_UNIT = rf"^(?P<before>{_MONEY})?{_AMOUNT}(?P<after> ?[\pL°][\pL/°]{{0,7}}[23]?\.?)?$"
+#: With more distinct values than this, a column is no list of choices.
+_FEW = 20
 _EXPONENT = r"([eE][-+]?\d+)?"
 _POINT = (
     r"[-+]?((\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+)"
@@ -37,7 +42,9 @@ _DATE = (
     rf"|{_MONTH} \d{{4}}){_TIME}"
 )
 # Arrow compiles a pattern for every call, which is most of the work on a short column of words.
-_CLUE = re.compile(rf"\W*(\d|(?i:true|false)\s*$|{_MONTH} \d|[A-Z][a-z]{{2,8}}, \w+\.? \w+,? \d)")
+_CLUE = re.compile(
+    rf"\W*(\d|{_MONEY}-?\d|(?i:true|false)\s*$|{_MONTH} \d|[A-Z][a-z]{{2,8}}, \w+\.? \w+,? \d)"
+)
 _IS_GAP, _IS_NO_VALUE = (re.compile(rf"\s*({each})\s*", re.I) for each in (_GAP, _NO_VALUE))
 
 
@@ -45,6 +52,7 @@ class Typed(NamedTuple):
     values: Any  #: an Arrow array
     note: str = ""  #: what was assumed, if anything
     plain: bool = False  #: whether `values` says all that the text did
+    unit: str = ""  #: what was written beside the numbers
 
 
 def _matches(texts: Any, pattern: str) -> np.ndarray:
@@ -161,23 +169,20 @@ class Typist:
         dates = _matches(texts, _DATE)
         if column.mostly(dates):
             return self._read_dates(column, dates)
-        unit = pc.extract_regex(texts.filter(present), r"^[^ ]+(?P<unit> [\pL/°]{1,8})$")
-        units = pc.unique(pc.struct_field(unit, "unit")).to_pylist()
-        if len(units) == 1 and units[0]:
-            texts = pc.replace_substring(texts, units[0], "")
+        texts, unit = column.without_unit()
         bare = _bare(texts)
         by_point, by_comma = _matches(bare, _POINT), _matches(bare, _COMMA)
         numbers = by_point | by_comma
         if not expected:
             if not column.mostly(numbers):
                 return Typed(text_or_gap(column.cells))
-            if column.holds_codes(numbers):
+            if not unit and column.holds_codes(numbers):
                 return Typed(text_or_gap(column.cells), "codes, so read as text")
         column.require(numbers, "numbers")
-        return self._read_numbers(column, bare, by_point, by_comma)
+        return self._read_numbers(column, bare, by_point, by_comma, unit)
 
     def _read_numbers(
-        self, column: "_Distinct", bare: Any, by_point: np.ndarray, by_comma: np.ndarray
+        self, column: "_Distinct", bare: Any, by_point: np.ndarray, by_comma: np.ndarray, unit: str
     ) -> Typed:
         found = pc.extract_regex(column.texts, f"(?P<symbol>{_SYMBOL})")
         symbols = pc.unique(pc.struct_field(found, "symbol")).drop_null().to_pylist()
@@ -193,7 +198,8 @@ class Typist:
                 column.refuse(marked, "may have decimals or thousands", fix)
         column.require(by_point if mark == "." else by_comma, f"numbers with {mark!r} for decimals")
         digits = pc.replace_substring_regex(bare, "[, ']" if mark == "." else "[. ']", "")
-        notes = [f"without {symbol}" for symbol in symbols]
+        unit = unit or "".join(symbols)
+        notes = [f"without {unit}"] if unit else []
         if not digits.equals(bare):
             notes.append("with thousands separators")
         if mark == ",":
@@ -202,7 +208,7 @@ class Typist:
             notes.append("with decimal commas")
         whole = (_matches(digits, r"-?\d{1,18}") | ~column.present).all()
         values = column.spread(digits, "i8" if whole else "f8")
-        return Typed(values, f"read as numbers {', '.join(notes)}" if notes else "")
+        return Typed(values, f"read as numbers {', '.join(notes)}" if notes else "", unit=unit)
 
     def _usual_mark(self, bare: Any) -> str | None:
         if self._separator == ",":
@@ -280,12 +286,40 @@ class _Distinct:
         by_cells = 2 * self.counts[chosen].sum() > self.counts[self.present].sum()
         return bool(by_cells or 2 * chosen.sum() > self.present.sum())
 
+    def without_unit(self) -> tuple[Any, str]:
+        """The texts as numbers and their unit, if they are amounts such as 5kg or USD 1.50."""
+        before, after = pc.extract_regex(self.texts, _WITH_UNIT).flatten()
+        nothing = pa.scalar("", before.type)
+        units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, nothing))
+        marked = np.asarray(pc.not_equal(units, "").fill_null(False))
+        if not self.mostly(marked):
+            return self.texts, ""
+        counts = pc.value_counts(units.filter(marked))
+        unit = counts.field("values")[int(np.argmax(counts.field("counts")))].as_py()
+        same = np.asarray(pc.equal(units, unit).fill_null(False))
+        # Without decimals, INV001 and 12A are likelier to be labels.
+        fractions = (marked & _matches(self.texts, r".*\d[.,]\d.*")).any()
+        if (
+            not fractions
+            and not _matches(self.texts.filter(same), r"[-+\d ']+( \pL|[^\d ]{2}).*").all()
+        ):
+            return self.texts, ""
+        if (self.present & ~same).any():
+            if marked.sum() <= _FEW or (len(counts) > 1 and not fractions):
+                return self.texts, ""
+            if len(counts) > 1:
+                self.refuse(marked & ~same, f"is in {unit}", "use one unit")
+        bare = pc.utf8_trim_whitespace(
+            pc.replace_substring_regex(self.texts, f"^{re.escape(unit)}|{re.escape(unit)}$", "")
+        )
+        return pc.if_else(same, bare, self.texts), unit
+
     def holds_codes(self, numbers: np.ndarray) -> bool:
         """Whether the digits are labels: padded with zeros, or among many that have letters."""
         if (numbers & ~_matches(self.texts, r"\d+")).any():
             return False
         words = self.present & ~numbers
-        many_words = words.sum() > 20 and 10 * self.counts[words].sum() > self.counts.sum()
+        many_words = words.sum() > _FEW and 10 * self.counts[words].sum() > self.counts.sum()
         padded = self.counts[_matches(self.texts, _CODE)].sum()
         # One "007" among numbers of every length is a slip, not a postcode.
         lengths = np.asarray(pc.utf8_length(self.texts))[numbers]

@@ -18,6 +18,7 @@ from seedbed.tables.roles import DISTINCT_SHARE, LEAST_ROWS
 #: Codes for a cell without a value, and for one whose level the training rows did not have.
 GAP, UNSEEN = -1, -2
 _LARGEST = 1e140
+_TRUTHS = {"false": 0, "no": 0, "": 0, "true": 1, "yes": 1, "1": 1}  # "" is what is left of 0
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
 
 
@@ -60,7 +61,8 @@ class Column:
         """The cells of a column with levels, matched by label."""
         places, values = pd.factorize(series)
         labels = [label_of(value) for value in values.tolist()]
-        found = [self._code_of.get(label, UNSEEN) for label in labels]
+        code_of = self._code_of
+        found = [code_of.get(label, code_of.get(label.strip(), UNSEEN)) for label in labels]
         if UNSEEN in found:
             meant = text_or_gap(as_text(pd.Series(labels, dtype=object))).to_pylist()
             for place, label in enumerate(meant):
@@ -81,7 +83,7 @@ class Column:
 
     def _code_like(self, label: str) -> int:
         if self.kind == "boolean":
-            return {"false": 0, "": 0, "true": 1, "1": 1}.get(_loose(label), UNSEEN)
+            return _TRUTHS.get(_loose(label), UNSEEN)
         return self._code_of_loose.get(_loose(label), UNSEEN)
 
     def decode(self, values: np.ndarray) -> pd.Series:
@@ -93,8 +95,10 @@ class Column:
             if self.kind == "duration":
                 return pd.Series(ticks.astype("m8[us]"))
             moments = pd.Series(ticks.astype("M8[us]"))
-            zone = re.fullmatch(r"datetime64\[\w+, (.+)\]", self.dtype)
-            return moments.dt.tz_localize("UTC").dt.tz_convert(zone[1]) if zone else moments
+            if not (zone := re.fullmatch(r"datetime64\[\w+, (.+)\]", self.dtype)):
+                return moments
+            # A zone such as tzfile(...) has no name to find it by.
+            return moments.dt.tz_localize("UTC").dt.tz_convert("UTC" if "(" in zone[1] else zone[1])
         codes = np.maximum(values, GAP)
         if self.dtype == "category":
             levels: Any = pd.Index(self.levels)

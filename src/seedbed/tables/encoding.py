@@ -22,6 +22,9 @@ from seedbed.tables.frames import as_frame, as_text, like, to_series
 from seedbed.tables.names import find_columns
 from seedbed.tables.roles import has_telling_name, role_of_whole_numbers
 
+#: With `levels`, a column's keys in a model file. They outlive any change to `Column`.
+_SAVED = ("name", "kind", "dtype", "gaps", "note", "mean", "deviation", "mode", "ordered")
+
 
 class Encoded(NamedTuple):
     """Rows in their original units, with nothing filled. Each column is contiguous."""
@@ -88,7 +91,7 @@ class Encoding:
                 if place in forced:
                     cells = to_series(text_or_gap(texts[place]))
                 else:
-                    values, note, _ = typist.read(name, texts[place])
+                    values, note = typist.read(name, texts[place])[:2]
                     if values is not texts[place] or cells.dtype == object:
                         cells = to_series(values)
             kind, role = kind_of(cells), "category" if place in forced else None
@@ -206,8 +209,7 @@ class Encoding:
     def to_manifest(self) -> dict[str, Any]:
         """Plain lists, numbers and text, for a model file."""
         columns = [
-            {field.name: getattr(column, field.name) for field in dataclasses.fields(column)}
-            | {"levels": list(column.levels)}
+            {key: getattr(column, key) for key in _SAVED} | {"levels": list(column.levels)}
             for column in self.columns
         ]
         return {"columns": columns, "left_out": [list(each) for each in self.left_out.items()]}
@@ -215,6 +217,10 @@ class Encoding:
     @classmethod
     def from_manifest(cls, manifest: dict[str, Any]) -> Self:
         columns = [
-            Column(**fields | {"levels": tuple(fields["levels"])}) for fields in manifest["columns"]
+            Column(**{key: saved[key] for key in _SAVED}, levels=tuple(saved["levels"]))
+            for saved in manifest["columns"]
         ]
+        for column in columns:  # kernels trust the mode as an index
+            if column.has_levels and column.mode not in range(len(column.levels)):
+                raise ValueError(f"the commonest level of {column.name!r} is not among its levels")
         return cls(columns, dict(manifest["left_out"]))

@@ -57,6 +57,8 @@ def like(frame: pd.DataFrame, table: Any) -> Any:
 
 def as_text(series: pd.Series) -> Any:
     """Any column as an Arrow array of text, with nulls for its gaps."""
+    if isinstance(series.dtype, pd.PeriodDtype):  # Arrow would give each period's serial number
+        series = series.dt.to_timestamp().dt.as_unit("us")
     if series.dtype == object and pd.api.types.infer_dtype(series) != "string":
         series = series.map(label_of, na_action="ignore").astype(object)
     return pa.array(series, from_pandas=True).cast(pa.large_string())

@@ -12,6 +12,9 @@ from seedbed.tables.cells import are_gaps, are_values
 #: How many rows from the top the layout is judged by.
 TOP_ROWS = 100
 _YEAR = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}")
+_NAMES_ROWS = {"id", "name", "sample", "label"}
+#: Fewer could be a row of ratings that rise by chance.
+_LEAST_STEPS = 7
 
 
 class Layout(NamedTuple):
@@ -84,6 +87,8 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
         recurring = bool(columns) and all(row[place] in columns[place] for place in words)
         return not recurring or any(are_values(list(cells)).any() for cells in columns[:50])
     names = [cell.strip() for cell, value in zip(row, values, strict=True) if value]
+    if columns and len(names) < len(row) and _are_steps(names, row, below[0]):
+        return True
     if not columns or any("." in name or "," in name for name in names):
         return False
     for place in words[:50]:
@@ -96,3 +101,19 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
         return any("." in cell for cell in rest)
     years = all(_YEAR.fullmatch(name) for name in names) and names == sorted(set(names))
     return years and 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in rest) < len(rest)
+
+
+def _are_steps(names: list[str], row: list[str], next_row: list[str]) -> bool:
+    """Whether numbers name the columns, as weeks or wavelengths do, beside a column of labels."""
+    if row[0].strip().lower() in _NAMES_ROWS:
+        return True
+    following = [cell.strip() for cell in next_row[-len(names) :]]
+    return len(names) >= _LEAST_STEPS and _rise_evenly(names) and not _rise_evenly(following)
+
+
+def _rise_evenly(texts: list[str]) -> bool:
+    try:
+        steps = np.diff(np.array(texts, float))
+    except ValueError:
+        return False
+    return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0]))

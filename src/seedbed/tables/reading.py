@@ -19,15 +19,15 @@ from python_calamine import CalamineError
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
-from seedbed.core.wording import counted, listed
-from seedbed.tables.cells import Typed, Typist, are_gaps, are_values, text_or_gap
+from seedbed.core.wording import listed
+from seedbed.tables.cells import Typed, Typist, text_or_gap
 from seedbed.tables.delimited import read_text
-from seedbed.tables.files import UNPACKERS, Cells, Dialect
+from seedbed.tables.files import UNPACKERS, Dialect
 from seedbed.tables.formats import READERS
 from seedbed.tables.frames import is_text, to_series
-from seedbed.tables.names import distinct_names, find_columns, folded, places_of
+from seedbed.tables.margins import data_rows
+from seedbed.tables.names import distinct_names, find_columns, places_of
 
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 _UNREADABLE = (
     *(OSError, EOFError, ValueError, LookupError, csv.Error, zlib.error, lzma.LZMAError),
     *(zipfile.BadZipFile, pa.ArrowException, CalamineError),
@@ -38,7 +38,7 @@ _UNREADABLE = (
 class Source:
     """A file's table, both typed and as it was written."""
 
-    table: pd.DataFrame  #: typed, and without ignored columns, empty rows or a row of totals
+    table: pd.DataFrame  #: typed, without ignored columns and rows that are not data
     notes: list[str]  #: what was assumed
     cells: Any  #: an Arrow table of every row and column as written
     header: list[str]  #: the names of `cells` as written
@@ -114,7 +114,8 @@ def read_source(
 ) -> Source:
     """As `read_table`. Columns outside `only` are ignored; those in `text` (True: all) stay text.
 
-    Names in `only` and `text` need not be in the file.
+    Names in `text` need not be in the file. They keep their marks for gaps too, since only a model
+    knows whether NA is one of its levels.
     """
     file = Path(path)
     suffix = (file.with_suffix("") if file.suffix.lower() in UNPACKERS else file).suffix.lower()
@@ -123,7 +124,7 @@ def read_source(
         if not found.columns or not len(found.columns[0]):
             raise InputError("it has no rows")
         notes = list(found.notes)
-        rows = _data_rows(found, notes)
+        rows = data_rows(found, notes)
     names = [name.strip() or f"C{place + 1}" for place, name in enumerate(found.header)]
     if (unique := distinct_names(names)) != names:
         notes.append("numbered the repeated column names")
@@ -154,10 +155,10 @@ def read_source(
             return Typed(cells)
         if place in forced:
             return Typed(text_or_gap(pc.utf8_trim_whitespace(cells)))
+        if place in untyped:
+            return Typed(text_or_gap(cells) if text is True else cells)
         try:
-            return (
-                Typed(text_or_gap(cells)) if place in untyped else typist.read(names[place], cells)
-            )
+            return typist.read(names[place], cells)
         except InputError as error:  # raised below, so that the first column's is the one shown
             return error
 
@@ -165,7 +166,7 @@ def read_source(
     answers = threads.map(
         type_column, [(place,) for place in columns], threads.usable(100 * height)
     )
-    series, plain = {}, {}
+    series, plain, units = {}, {}, {}
     for place, typed in zip(columns, answers, strict=True):
         if isinstance(typed, InputError):
             raise typed
@@ -173,10 +174,14 @@ def read_source(
         series[name] = to_series(typed.values, as_category=place in forced)
         if typed.note:
             notes.append(f"{name}: {typed.note}")
-        if typed.plain:
+        if typed.plain and found.separator:  # other formats say for themselves what is text
             plain[name] = typed.values
+        if typed.unit:
+            units[name] = typed.unit
+    table = pd.DataFrame(series, pd.RangeIndex(height), copy=False)
+    table.attrs["units"] = units
     return Source(
-        pd.DataFrame(series, pd.RangeIndex(height), copy=False),
+        table,
         notes,
         pa.table(found.columns, names=names),
         found.header if any(found.header) else names,
@@ -185,42 +190,3 @@ def read_source(
         found.separator,
         "," if typist.saw_decimal_commas else ".",
     )
-
-
-def _data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
-    """The rows that are neither empty nor a last row of totals; None if that is all of them."""
-    if not found.laid_out:
-        return None
-    height = len(found.columns[0])
-    empty = np.ones(height, bool)
-    for cells in found.columns:
-        if is_text(cells.type):
-            cells = pc.if_else(pc.utf8_is_space(cells), None, cells)
-        empty &= cells.is_null().to_numpy()
-        if not empty.any():
-            break
-    if any(found.header) and len(found.columns) > 1:  # dashes under the names, as a rule or units
-        first = (cells[0].as_py() for cells in found.columns)
-        empty[0] |= all(cell is None or not str(cell).strip(" -") for cell in first)
-    rows = np.flatnonzero(~empty)
-    if not len(rows):
-        raise InputError("it has no rows")
-    if len(rows) < height:
-        notes.append(f"skipped {counted(height - len(rows), 'empty row')}")
-    if len(rows) > 2 and _holds_totals(found.columns, int(rows[-1])):
-        notes.append("skipped the last row, which holds totals")
-        rows = rows[:-1]
-    return rows if len(rows) < height else None
-
-
-def _holds_totals(columns: list[Any], row: int) -> bool:
-    """Whether the row starts with a word like "Total", new to its column, and has only numbers."""
-    for cells in columns:
-        if cells[row].is_valid:
-            named = folded(cells[row].as_py()).rstrip(":") in _TOTALS
-            if not named or pc.index(cells, cells[row]).as_py() < row:
-                return False
-            texts = [str(each[row].as_py()) for each in columns]
-            values = are_values(texts)
-            return bool(values.any() and (~values & ~are_gaps(texts)).sum() == 1)
-    return False

@@ -21,6 +21,8 @@ from seedbed.tables.outputs import table_format, whole_file
 from seedbed.tables.reading import Source
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
+#: Phone numbers, padded digits, part numbers such as 12E3, and more digits than a float keeps.
+_MORE_THAN_A_NUMBER = r"^\+|^-?0\d|^\d+[eE]\d+$|^-?\d{16,}$|^0[xX]"
 
 
 def write_table(path: str | os.PathLike[str], table: Any) -> None:
@@ -57,7 +59,8 @@ def write_copy(
     for name, cells in zip(source.cells.column_names, source.cells.columns, strict=True):
         if not as_text and name in source.plain:
             typed = spread(source.plain[name])
-            cells = typed if typed.null_count == cells.null_count else cells
+            says_more = pc.any(pc.match_substring_regex(cells, _MORE_THAN_A_NUMBER)).as_py()
+            cells = typed if typed.null_count == cells.null_count and not says_more else cells
         if filled is not None and name in filled and source.table[name].hasnans:
             gaps, new = spread(source.table[name].isna()).fill_null(False), spread(filled[name])
             if is_text(cells.type) or pa.types.is_dictionary(cells.type):
@@ -75,9 +78,14 @@ def write_copy(
     return names
 
 
+def _text_of(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
 def _spelt(values: Any, decimal: str = ".") -> Any:
-    if pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType):
-        spelt = [None if value is None else str(value) for value in values.to_pylist()]
+    kinds = (pa.types.is_nested, pa.types.is_duration, pa.types.is_binary, pa.types.is_large_binary)
+    if any(kind(values.type) for kind in kinds) or isinstance(values.type, pa.BaseExtensionType):
+        spelt = [None if value is None else _text_of(value) for value in values.to_pylist()]
         return pa.array(spelt, pa.large_string())
     text = values.cast(pa.large_string())
     if pa.types.is_timestamp(values.type):
@@ -137,7 +145,7 @@ def _write_workbook(file: BinaryIO, names: list[str], columns: list[Any]) -> Non
             f"a worksheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns, not "
             f"{len(columns[0]):,} of {len(names):,}; write .csv or .parquet"
         )
-    book = Workbook(file, {"constant_memory": True, "remove_timezone": True, "use_zip64": True})
+    book = Workbook(file, {"constant_memory": True, "use_zip64": True})
     sheet = book.add_worksheet()
     day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
     sheet.freeze_panes(1, 0)
@@ -154,14 +162,20 @@ def _write_workbook(file: BinaryIO, names: list[str], columns: list[Any]) -> Non
                     sheet.write_boolean(row, place, value)
                 elif _fits_a_sheet(value):
                     sheet.write_number(row, place, value)
-                elif isinstance(value, datetime.date) and value.year > 1900:
+                elif _is_sheet_date(value):
                     timed = isinstance(value, datetime.datetime) and value.time() != datetime.time()
                     sheet.write_datetime(row, place, value, moment if timed else day)
-                elif sheet.write_string(row, place, str(value)):  # never a formula or a link
+                elif sheet.write_string(row, place, _text_of(value)):  # never a formula or a link
                     raise InputError(
                         f"row {row} of column {names[place]!r} is longer than the "
                         f"{_CELL_LENGTH:,} characters a cell holds; write .csv or .parquet"
                     )
+
+
+def _is_sheet_date(value: Any) -> bool:
+    """Spreadsheets have no time zones, and no days before 1900."""
+    zoned = getattr(value, "tzinfo", None)
+    return isinstance(value, datetime.date) and value.year > 1900 and not zoned
 
 
 def _fits_a_sheet(value: Any) -> bool:

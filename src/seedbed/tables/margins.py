@@ -1,0 +1,81 @@
+"""Rows of a laid-out table that are not data: empty ones, units, totals and footnotes."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from seedbed.core.errors import InputError
+from seedbed.core.wording import counted
+from seedbed.tables.cells import are_gaps, are_values
+from seedbed.tables.files import Cells
+from seedbed.tables.frames import is_text
+from seedbed.tables.names import folded
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+_TOTALS |= {"average", "mean"}
+_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
+_FOOTNOTE = re.compile(r"(sources?|notes?|quelle) ?:.*|\*+ ?\w.* .*", re.I | re.S)
+_ROWS_JUDGED_BY = 20
+
+
+def data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
+    """The rows that hold data, or None if that is all of them. `notes` gains what was skipped."""
+    if not found.laid_out:
+        return None
+    columns, height = found.columns, len(found.columns[0])
+    empty = np.ones(height, bool)
+    for cells in columns:
+        if is_text(cells.type):
+            cells = pc.if_else(pc.utf8_is_space(cells), None, cells)
+        empty &= cells.is_null().to_numpy()
+        if not empty.any():
+            break
+    rows = np.flatnonzero(~empty)
+    if len(rows) < height:
+        notes.append(f"skipped {counted(height - len(rows), 'empty row')}")
+    if any(found.header) and len(columns) > 1 and not empty[0] and _holds_units(columns):
+        notes.append("skipped the row of units or dashes under the header")
+        rows = rows[1:]
+    while len(rows) > 2 and (what := _footer(columns, int(rows[-1]))):
+        notes.append(f"skipped data row {rows[-1] + 1}, which holds {what}")
+        rows = rows[:-1]
+    if not len(rows):
+        raise InputError("it has no rows")
+    return rows if len(rows) < height else None
+
+
+def _texts(columns: list[Any], row: int) -> list[str]:
+    return [str(cells[row].as_py()).strip() if cells[row].is_valid else "" for cells in columns]
+
+
+def _holds_units(columns: list[Any]) -> bool:
+    """Whether the first row has only dashes, or words that could be no value of their columns."""
+    texts = _texts(columns, 0)
+    if not any(text.strip(" -") for text in texts):
+        return True
+    words = np.flatnonzero(~are_gaps(texts))
+    if not len(words) or are_values(texts).any():
+        return False
+    for place in words:
+        below = columns[place].slice(1, _ROWS_JUDGED_BY * 5).drop_null()[:_ROWS_JUDGED_BY]
+        cells = [str(cell).strip() for cell in below.to_pylist()]
+        bracketed = _BRACKETED.fullmatch(texts[place]) and not any(map(_BRACKETED.fullmatch, cells))
+        if not (bracketed or 2 * are_values(cells).sum() > len(cells)):
+            return False
+    return True
+
+
+def _footer(columns: list[Any], row: int) -> str | None:
+    """Totals start with a word for them, new to its column, and go on with numbers alone."""
+    cells = next(cells for cells in columns if cells[row].is_valid)
+    first = str(cells[row].as_py()).strip()
+    if _FOOTNOTE.fullmatch(first):
+        alone = sum(map(bool, _texts(columns, row))) == 1 < len(columns)
+        return "a footnote" if alone else None
+    if folded(first).rstrip(":") not in _TOTALS or pc.index(cells, cells[row]).as_py() < row:
+        return None
+    texts = _texts(columns, row)
+    values = are_values(texts)
+    return "totals" if values.any() and (~values & ~are_gaps(texts)).sum() == 1 else None
