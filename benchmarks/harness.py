@@ -90,7 +90,9 @@ def run_one(comparison, peers):
     ranked = sorted(timings.items(), key=lambda item: item[1].best)
     ratio = ranked[0][1].best / ours.best if ranked else None
     verdict = "no peer"
-    if ratio:
+    if ratio and not comparison.target:
+        verdict = f"{ratio:5.2f}x"
+    elif ratio:
         outcome = "meets " if ratio >= comparison.target else "MISSES"
         verdict = f"{ratio:5.2f}x {outcome} {comparison.target:g}x"
     notes = [cell(*item) for item in [(OURS, ours), *ranked]]

@@ -27,7 +27,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(5, 1, 3e-4, 0.2, 2e-3, 2.5, 2),
-    "thorough": Effort(6, 10, 1e-4, 0.5, 1e-3, 22, 10),
+    "thorough": Effort(6, 10, 1e-4, 0.5, 1e-3, 15, 10),
 }
 #: However quick the first descent, this many cycles are never thought too much.
 _LEAST_BUDGET = 2e7
