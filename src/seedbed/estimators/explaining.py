@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from seedbed.core.errors import InputError
 from seedbed.core.records import Metrics
-from seedbed.engine.passes import Engine
 
 if TYPE_CHECKING:
     from seedbed.report.page import Report
@@ -18,9 +17,9 @@ if TYPE_CHECKING:
 _KEPT_CELLS = 4_000_000
 
 
-def remember(X: Any, engine: Engine) -> Any:
+def remember(X: Any, cells: int) -> Any:
     """The training rows, uncopied, or a weak reference to them."""
-    if (X.size if hasattr(X, "size") else engine.height * engine.width) <= _KEPT_CELLS:
+    if (X.size if hasattr(X, "size") else cells) <= _KEPT_CELLS:
         return X
     return weakref.ref(X) if type(X).__weakrefoffset__ else None
 

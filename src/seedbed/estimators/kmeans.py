@@ -187,6 +187,7 @@ class KMeans(
             used = used_columns(self, rows)
             if used is not None:
                 fit_on(self, rows, used, sample_weight)
+                self._seen = remember(X, rows.nnz)
                 return self
             weights = as_weights(sample_weight, rows.shape[0])
             scaled = standardize not in ("auto", False)
@@ -341,7 +342,8 @@ class KMeans(
             space, self.cluster_centers_ = space.with_centers(run.centers)
             space.count_gaps(X, self.labels_, weights)
             X = X.table
-        self._space, self._past, self._seen = space, past, remember(X, run.problem.engine)
+        engine = run.problem.engine
+        self._space, self._past, self._seen = space, past, remember(X, engine.height * engine.width)
         self.inertia_ = self.metrics_.tot_withinss
         self.n_clusters_, self.n_iter_ = len(run.centers), run.n_iter
         self.stop_reason_, self.history_ = run.stop_reason, run.history

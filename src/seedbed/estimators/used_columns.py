@@ -4,7 +4,6 @@ Centres and their sums are dense, and hashed features leave most of a million co
 """
 
 import copy
-import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,9 +50,8 @@ def fit_on(model: "KMeans", rows: Any, used: np.ndarray, sample_weight: Any) -> 
         return wide
 
     fitted = vars(narrow).keys() - model.get_params(deep=False).keys() - {"n_features_in_"}
-    for name in fitted - {"_seen"}:
+    for name in fitted:
         setattr(model, name, getattr(narrow, name))
-    model._seen = weakref.ref(rows)
     model.cluster_centers_ = widen(narrow.cluster_centers_)
     model._past = narrow._past._replace(means=widen(narrow._past.means))
     space: Any = narrow._space

@@ -119,7 +119,7 @@ class CpuAssignment:
         self._search.forget(slice(None))
         labels = self._labels.copy()
         self.work += self._search.update(self._points, np.zeros(len(self._shift)), labels)
-        self.work += 10 * self._store.height
+        self.work += 10 * self._store.height + 10 * _PASS_CYCLES  # and acting on the answer
         return self._search.two_least()
 
     def removal_costs(self) -> np.ndarray:
