@@ -27,10 +27,12 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(5, 1, 3e-4, 0.2, 2e-3, 2.5, 2),
-    "thorough": Effort(6, 10, 1e-4, 0.5, 1e-3, 15, 10),
+    "thorough": Effort(6, 10, 1e-4, 0.5, 1e-3, 28, 10),
 }
 #: However quick the first descent, this many cycles are never thought too much.
 _LEAST_BUDGET = 2e7
+#: What even the smallest descent costs, which earns no budget.
+_SETTING_UP = 2e6
 #: The extra centres need settle only this far to show which ones matter.
 _INHALED = 1e-2
 
@@ -42,7 +44,8 @@ def spare_centers(effort: Effort, k: int) -> int:
 def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
     """Lower the run's error, and leave it where Lloyd's iteration would stop."""
     problem = run.problem
-    limit = run.assignment.work + max(effort.budget * run.assignment.work, _LEAST_BUDGET)
+    spent = run.assignment.work
+    limit = spent + max(effort.budget * (spent - _SETTING_UP), _LEAST_BUDGET)
     breathe(run, effort, random, limit)
     if problem.rule.is_mean:
         for _ in range(effort.single_rounds):
