@@ -4,6 +4,7 @@ import os
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +13,7 @@ from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.estimators import glrm_options as options
-from seedbed.estimators.glrm_cells import Coded, Coder, Columns, as_numbers
+from seedbed.estimators.glrm_cells import Coded, Coder, Columns, as_numbers, in_own_types
 from seedbed.estimators.glrm_results import Errors, errors_of, model_from_state, model_state
 from seedbed.estimators.inputs import one_of, whole_number
 from seedbed.estimators.model_file import Saveable
@@ -140,7 +141,9 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def inverse_transform(self, X: Any, *, original_units: bool = True) -> Any:
         """Rows of X as rows of the table: a pandas table if the model was fitted on a table."""
         coder = self._fitted
-        return coder.decode(self._model.rebuild(self._as_embedding(X), original_units))
+        return coder.decode(
+            self._model.rebuild(self._as_embedding(X), original_units), original_units
+        )
 
     def impute(self, X: Any, *, shrink: bool = True) -> Any:
         """A copy of the rows with their gaps filled. Every other cell stays as it is.
@@ -155,15 +158,10 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             if not (blocks.absent_are_gaps or np.isnan(rows.data).any()):
                 return rows.copy()
             rows = dense_sample(self._blocks(rows), slice(None))
-        filled = coder.fill(rows, self._model.rebuild(x))
-        if is_table(X) == is_table(filled):
-            return filled
-        if is_table(filled):
-            return filled.to_numpy()
-        from seedbed.tables.frames import as_frame, like
-
-        frame = as_frame(X)
-        return like(type(frame)(filled, frame.index, frame.columns), X)
+        filled = coder.fill(rows, self._model.rebuild(x, for_filling=shrink))
+        if is_table(X):
+            return in_own_types(filled, X)
+        return filled.to_numpy() if is_table(filled) else filled
 
     def evaluate(
         self, X: Any, *, hide: float = 0.0, random_state: Seed = 0, embedding: Any = None
@@ -283,7 +281,8 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             fit = solver.best_of(start, attempts)
         usual = usual_values(blocks, moments, columns.levels)
         training = Training(blocks, problem, fit, moments.seen.sum())
-        return Model(problem, np.ascontiguousarray(fit.y), usual, moments.deviation, training), fit
+        y = np.ascontiguousarray(fit.y)
+        return Model(problem, y, usual, moments.deviation, moments.high, training), fit
 
     def _limits(self, problem: Problem, cells: int) -> Limits:
         listeners: list[Listener] = [Printer()] if self.verbose else []
@@ -312,7 +311,8 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _errors(self, x: np.ndarray, truth: Blocks, held_out: bool = False) -> Errors:
         measure(truth, self._coder.names)  # refuses infinities
-        return errors_of(self._model, self._coder.names, self._model.errors(x, truth), held_out)
+        sums = self._model.errors(x, truth, for_filling=held_out)
+        return errors_of(self._model, self._coder.names, sums, held_out)
 
     def _as_embedding(self, X: Any) -> np.ndarray:
         x, rank = np.ascontiguousarray(as_numbers(X), np.float64), self._n_features_out
@@ -323,7 +323,10 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return x
 
     def _plain(self, X: Any) -> Any:
-        return self._fitted.plain(X, self._input_names)
+        coder = self._fitted
+        if sparse.issparse(X) and (coder.encoding or coder.steps):  # these need every cell
+            X = dense_sample(self._blocks(as_numbers(X)), slice(None))
+        return coder.plain(X, self._input_names)
 
     def _name_inputs(self, names: Any) -> None:
         self._input_names, self.n_features_in_ = names, len(names)

@@ -50,6 +50,28 @@ def as_numbers(X: Any) -> Any:
     return as_rows(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X)
 
 
+def in_own_types(filled: Any, table: Any) -> Any:
+    """A filled copy of `table` in its library and, where they can hold the fills, its types."""
+    import pandas as pd
+
+    from seedbed.tables.frames import as_frame, like
+
+    given = as_frame(table)
+    frame = pd.DataFrame(filled, given.index, given.columns)
+    for place, (_, old) in enumerate(given.items()):
+        new, kind, gaps = frame.iloc[:, place], old.dtype.kind, old.isna().to_numpy()
+        if new.dtype == old.dtype and kind not in "Mm":
+            continue
+        if kind in "fMmb" and kind == new.dtype.kind:  # floats would round a date's last digits
+            new = old.mask(gaps, new.astype(old.dtype).array)
+        elif kind in "iub" and not gaps.any():
+            new = old
+        elif isinstance(old.dtype, pd.StringDtype) and isinstance(new.dtype, pd.StringDtype):
+            new = new.astype(old.dtype)
+        frame.isetitem(place, new.array.copy())
+    return like(frame, table)
+
+
 def _stacked(encoding: "Encoding", encoded: "Encoded") -> np.ndarray:
     cells = np.empty((len(encoded.numbers), len(encoding.columns)))
     for target, (column, values) in zip(cells.T, encoding.by_column(encoded), strict=True):
@@ -89,7 +111,7 @@ class Coder:
     def labels(self, place: int) -> Sequence[Any]:
         """The levels of a column, if it has any."""
         if place in self.steps:
-            return [f"{value:g}" for value in self.steps[place]]
+            return [f"{value:.15g}" for value in self.steps[place]]
         return self.encoding.columns[place].levels if self.encoding else ()
 
     @classmethod
@@ -181,17 +203,17 @@ class Coder:
     def _stepped(self, cells: Any) -> Any:
         """A number that is none of its column's levels counts as a gap, like an unseen label."""
         if self.steps:
-            cells = cells.toarray() if sparse.issparse(cells) else np.array(cells, np.float64)
-            cells = cells.astype(np.float64, copy=False)
+            cells = np.array(cells, np.float64)
         for place, values in self.steps.items():
             codes = np.searchsorted(values, cells[:, place]).clip(max=len(values) - 1)
             cells[:, place] = np.where(values[codes] == cells[:, place], codes, np.nan)
         return cells
 
-    def _as_given(self, cells: np.ndarray) -> np.ndarray:
+    def _as_given(self, cells: np.ndarray, original_units: bool = True) -> np.ndarray:
         for place, values in self.steps.items():
             cells[:, place] = values[cells[:, place].astype(int)]
-        cells[:, self.days] = cells[:, self.days].round()
+        if original_units:
+            cells[:, self.days] = cells[:, self.days].round()
         return cells
 
     def plain(self, X: Any, all_names: Sequence[Any]) -> Any:
@@ -207,7 +229,9 @@ class Coder:
             frame = as_frame(X)
             X = np.where(frame.isna(), np.nan, frame.to_numpy())
         rows: Any
-        if self.encoding and not sparse.issparse(X) and np.ndim(X) == 2:
+        if self.encoding and np.ndim(X) == 2:
+            if np.ma.isMaskedArray(X):
+                X = np.ma.filled(X.astype(object), np.nan)
             rows = np.asarray(X, None if isinstance(X, np.ndarray) else object)
         else:
             rows = as_numbers(X)
@@ -220,7 +244,6 @@ class Coder:
             return rows
         import pandas as pd
 
-        rows = rows.toarray() if sparse.issparse(rows) else rows
         return pd.DataFrame(rows, columns=list(all_names)).infer_objects()
 
     def encode(self, rows: Any) -> Any:
@@ -230,11 +253,14 @@ class Coder:
             rows = as_rows(_stacked(self.encoding, self.encoding.encode(rows)))
         return self._stepped(rows)
 
-    def decode(self, cells: np.ndarray) -> Any:
-        cells = self._as_given(cells)
+    def decode(self, cells: np.ndarray, original_units: bool) -> Any:
+        cells = self._as_given(cells, original_units)
         if self.encoding is None:
             return cells
         frame = self.encoding.decode(_split(self.encoding, cells))
+        for column, values in zip(self.encoding.columns, cells.T, strict=True):
+            if not (original_units or column.has_levels):  # a scaled date is only a number
+                frame[column.name] = values
         if self.constants:
             frame = frame.join(self.constants.decode(_constants(self.constants, len(cells))))
         return frame[self.order]
@@ -243,14 +269,15 @@ class Coder:
         """A copy of `rows`, a table or dense array, with its gaps taken from `cells`."""
         cells = self._as_given(cells)
         if self.encoding is None:
-            np.copyto(cells, rows, where=~np.isnan(rows))
-            return cells.astype(rows.dtype if rows.dtype.kind == "f" else float, copy=False)
+            filled = rows.copy()
+            np.copyto(filled, cells, "unsafe", np.isnan(rows))
+            return filled
         from seedbed.tables.encoding import Encoding
         from seedbed.tables.frames import as_frame
 
-        filled = self.encoding.fill(rows, _split(self.encoding, cells))
+        filled = self.encoding.fill(as_frame(rows), _split(self.encoding, cells))
         if self.constants:
-            given = as_frame(rows).columns
+            given = filled.columns
             if present := [column for column in self.constants.columns if column.name in given]:
                 constants = Encoding(present, {})
                 filled = constants.fill(filled, _constants(constants, len(cells)))
@@ -264,8 +291,7 @@ class Coder:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        coder = cls(state["width"], order=state["order"], steps=state["steps"])
-        coder.days = state.get("days", [])
+        coder = cls(state["width"], order=state["order"], steps=state["steps"], days=state["days"])
         if state["encoding"]:
             from seedbed.tables.encoding import Encoding
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from seedbed.core.errors import InputError
+from seedbed.core.wording import counted
 from seedbed.estimators.glrm_cells import Coder, Columns, Losses
 from seedbed.estimators.inputs import one_of, whole_number
 from seedbed.glrm.blocks import Blocks
@@ -131,11 +132,13 @@ def tolerance(tol: Any, problem: Problem, cells: int) -> float:
 
 def check_rank(rank: int, problem: Problem, height: int) -> None:
     """Only a constrained X, as in k-means, can use more components than Y has columns."""
-    width = problem.layout.width
-    if rank > (max(width, height) if problem.on_x.regularizer.non_negative else width):
+    width, is_constrained = problem.layout.width, problem.on_x.regularizer.non_negative
+    if is_constrained and rank > height > width:
+        raise InputError(f"n_components={rank} is more than the table's {height:,} rows")
+    if rank > (max(width, height) if is_constrained else width):
         raise InputError(
-            f"n_components={rank} is more than the {width} columns that the table gives Y "
-            f"(n_features={width})"
+            f"n_components={rank} is more than the {counted(width, 'column')} that the table "
+            f"gives Y (n_features={width})"
         )
     if rank > _MOST_COMPONENTS:
         raise InputError(f"n_components is {rank:,}; the limit is {_MOST_COMPONENTS:,}")

@@ -72,6 +72,7 @@ def model_state(model: Model) -> dict[str, Any]:
         "y": model.y,
         "usual": model.usual,
         "deviation": model.deviation,
+        "highest": model.highest,
         "n_rows": model.cloud.height,
         "x_gram": model.cloud.gram,
         "prior": model.cloud.prior._asdict(),
@@ -96,9 +97,9 @@ def model_from_state(state: dict[str, Any], coder: Coder) -> Model:
     on_x, on_y = (
         Term(REGULARIZERS[state[key][0]], float(state[key][1])) for key in ("on_x", "on_y")
     )
-    usual, deviation = by_column("usual", float), by_column("deviation", float)
+    usual, deviation, highest = (by_column(key, float) for key in ("usual", "deviation", "highest"))
     cloud = Cloud(state["n_rows"], state["x_gram"], Prior(**state["prior"]))
     square = (y.shape[1],) * 2
     if {cloud.gram.shape, cloud.prior.covariance.shape, cloud.prior.mean.shape * 2} != {square}:
         raise ValueError("its prior does not match its components")
-    return Model(Problem(layout, on_x, on_y), y, usual, deviation, cloud)
+    return Model(Problem(layout, on_x, on_y), y, usual, deviation, highest, cloud)

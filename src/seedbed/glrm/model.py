@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,16 @@ from seedbed.core.errors import InputError
 from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import dense_sample
 from seedbed.glrm.fit import embed
+from seedbed.glrm.losses import LOSSES
 from seedbed.glrm.prior import Cloud, Training
 from seedbed.glrm.problem import Problem
 
 _CHUNK_CELLS = 1 << 17
 _MOST_DENSE_CELLS = 1 << 28
+#: A count is not believed beyond this many times its column's largest.
+_MOST_GROWTH = 10
+#: Log rates that deviate by more than this come from a column of Y that has run away.
+_RUNAWAY_SPREAD = 7
 
 
 class ColumnErrors(NamedTuple):
@@ -32,11 +38,28 @@ class Model:
     y: np.ndarray  #: transposed
     usual: np.ndarray  #: each training column's mean or commonest level; NaN if it had no cells
     deviation: np.ndarray
+    highest: np.ndarray
     training: Training | Cloud
 
     @property
     def cloud(self) -> Cloud:
         return self.training if isinstance(self.training, Cloud) else self.training.cloud
+
+    @cached_property
+    def ceilings(self) -> np.ndarray:
+        """For each column, the largest value that a gap may be filled with.
+
+        Poisson loss fits a zero best at a log rate of minus infinity, so Y can grow without limit.
+        A small error in x then makes an astronomical count.
+        """
+        layout = self.problem.layout
+        counts = np.array([loss == LOSSES["poisson"] for loss in layout.kinds])[layout.kind_of]
+        y = self.y[layout.edges[:-1]]
+        is_wild = (y @ self.cloud.prior.covariance * y).sum(axis=1) > _RUNAWAY_SPREAD**2
+        return np.where(counts, self.highest * np.where(is_wild, 1, _MOST_GROWTH), np.inf)
+
+    def _believable(self, found: np.ndarray, places: np.ndarray | slice) -> np.ndarray:
+        return np.where(found > self.ceilings[places], self.usual[places], found)
 
     def embed_for_filling(self, blocks: Blocks) -> np.ndarray:
         """Under the prior. A row without gaps has nothing to fill, and is left at zero."""
@@ -85,17 +108,20 @@ class Model:
             cells[:, unknown] = np.nan
             yield part, cells
 
-    def rebuild(self, x: np.ndarray, original_units: bool = True) -> np.ndarray:
+    def rebuild(
+        self, x: np.ndarray, original_units: bool = True, for_filling: bool = False
+    ) -> np.ndarray:
         cells = np.empty((len(x), len(self.usual)))
         for part, chunk in self._chunks(x, original_units):
-            cells[part] = chunk
+            cells[part] = self._believable(chunk, slice(None)) if for_filling else chunk
         return cells
 
-    def errors(self, x: np.ndarray, truth: Blocks) -> ColumnErrors:
+    def errors(self, x: np.ndarray, truth: Blocks, for_filling: bool) -> ColumnErrors:
         """Over the cells that `truth` has."""
         has_levels, width = self.problem.layout.levels > 0, len(self.usual)
         sums = np.zeros((3, width))
         for places, wanted, found in self._pairs(x, truth):
+            found = self._believable(found, places) if for_filling else found
             seen = ~np.isnan(wanted + found)
             places, wanted = places[seen], wanted[seen]
             sums[0] += np.bincount(places, minlength=width)
