@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from seedbed.kernels.jit import compile_notice
+
+# Otherwise it would turn up in the output of whichever test happens to compile first.
+compile_notice.given = True
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -162,3 +162,11 @@ def test_very_large_k_stays_within_the_memory_promise():
 
     peak, _ = memory_used(lambda: KMeans(16_384, max_iter=2, callback=after_a_breath).fit(rows))
     assert peak < rows.nbytes + 64 * len(rows) + 128e6
+
+
+def test_compiling_is_announced_once_and_then_cached(tmp_path):
+    script = "import seedbed; seedbed.KMeans.from_centers([[0], [1]]).distances([[2]])"
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(tmp_path)}
+    command, environment = [sys.executable, "-c", script], os.environ | settings
+    runs = [subprocess.run(command, env=environment, capture_output=True, check=True) for _ in "12"]
+    assert [run.stderr.count(b"compiling") for run in runs] == [1, 0]

@@ -78,4 +78,5 @@ class _CompileNotice(event.Listener):
         """Only the start is of interest."""
 
 
-event.register("numba:compile", _CompileNotice())
+compile_notice = _CompileNotice()
+event.register("numba:compile", compile_notice)
