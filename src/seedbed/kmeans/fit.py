@@ -28,13 +28,14 @@ def descend(
 ) -> Run:
     """Lloyd's iteration from these centres, then local search if there is an `effort`."""
     k = len(centers)
-    searching = effort is not None and problem.n_held < k > 1
-    if effort and searching:
+    if k == 1 or k == problem.n_held:
+        effort = None  # there is nothing to search
+    if effort:
         parked = np.full((spare_centers(effort, k - problem.n_held), centers.shape[1]), np.inf)
         centers = np.concatenate((centers, parked))
     run = Run(problem, centers)
     run.iterate(problem.max_iter, problem.least_shift(run.sums))
-    if effort and searching and run.sums.inertia > 0 and not problem.monitor.stopped:
+    if effort and run.sums.inertia > 0 and not problem.monitor.stopped:
         refine(run, effort, random)
     return run
 
@@ -64,7 +65,7 @@ def _one_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
 
 def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
     """The run with the least error; of equals, the first."""
-    n_init, n_clusters, one_run = plan.n_init, plan.k, partial(_one_run, problem, plan)
+    n_init, one_run = plan.n_init, partial(_one_run, problem, plan)
     if not problem.rule.is_mean:
         problem.require_weight()
     plain = problem.rule.is_mean and not problem.n_held and not plan.numbered
@@ -73,7 +74,7 @@ def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
     if n_init == 1:
         return one_run(random)
     threads = problem.engine.threads
-    side_by_side = _TINY_PASS < problem.engine.pass_cycles(n_clusters) < _SMALL_PASS
+    side_by_side = _TINY_PASS < problem.engine.pass_cycles(plan.k) < _SMALL_PASS
     at_once = threads.usable(np.inf) if side_by_side and not problem.monitor.listeners else 1
     batch = 1 if at_once == 1 else 5 * at_once
     calls, best = [(stream,) for stream in streams(random, n_init)], None

@@ -115,10 +115,6 @@ class RowStore(ABC):
         shares = self.weights / self.weights.max()
         return round(shares.sum() ** 2 / np.square(shares).sum())  # Kish's effective size
 
-    def pick(self, rows_wanted: np.ndarray, squares: np.ndarray) -> Picks:
-        points, weights = self.take(rows_wanted), self.weights_of(rows_wanted)
-        return Picks(rows_wanted, points, weights, squares[rows_wanted])
-
     def halve(
         self, members: np.ndarray, weights: np.ndarray, spans: np.ndarray, shares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -144,7 +140,8 @@ class RowStore(ABC):
         beyond = np.flatnonzero(squares > cut)
         beyond = beyond[np.argsort(-squares[beyond], kind="stable")]
         level = np.flatnonzero(squares == cut)[: count - len(beyond) if cut else 0]
-        return self.pick(np.concatenate((beyond, level)), squares)
+        found = np.concatenate((beyond, level))
+        return Picks(found, self.take(found), self.weights_of(found), squares[found])
 
     def draw_by(self, values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
         found, ends = np.empty(len(shares), np.int64), np.empty(-(-len(values) // cover.RUN))
