@@ -79,8 +79,8 @@ def canopy(
         import pandas as pd
 
         from seedbed.canopy.fields import respelt
+        from seedbed.core.memory import memory_allowed
         from seedbed.estimators.canopy import Canopy
-        from seedbed.estimators.lens import memory_allowed
         from seedbed.tables.writing import write_copy, write_table
 
         fitted = Canopy(loose, tight, metric=metric, members=members, shuffle=shuffle)

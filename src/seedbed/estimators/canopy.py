@@ -11,11 +11,12 @@ from seedbed.canopy.pairs import Pairs
 from seedbed.canopy.sweep import Canopies, make_canopies, place_rows
 from seedbed.canopy.thresholds import Thresholds, for_text, for_vectors
 from seedbed.core.errors import InputError
+from seedbed.core.memory import memory_allowed
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted, number
 from seedbed.estimators.inputs import one_of
-from seedbed.estimators.lens import KINDS, Lens, memory_allowed, positive
+from seedbed.estimators.lens import KINDS, Lens, positive
 from seedbed.estimators.model_file import Saveable
 from seedbed.tables.kinds import is_table
 

@@ -16,8 +16,9 @@ from seedbed.canopy.records import HIGHEST_CUT, choose_cut, is_past_valley
 from seedbed.canopy.rows import only
 from seedbed.canopy.thresholds import for_vectors
 from seedbed.core.errors import InputError
+from seedbed.core.memory import memory_allowed
 from seedbed.estimators.inputs import as_weights, enough_rows, one_of, whole_number
-from seedbed.estimators.lens import memory_allowed, positive
+from seedbed.estimators.lens import positive
 from seedbed.estimators.pair_stage import Stage
 
 

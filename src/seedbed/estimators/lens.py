@@ -39,15 +39,6 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def memory_allowed(memory_limit: Any) -> float:
-    """In bytes. The default is a third of the machine's."""
-    if memory_limit is not None:
-        return positive("memory_limit, in bytes,", memory_limit)
-    import psutil
-
-    return psutil.virtual_memory().total / 3
-
-
 @dataclasses.dataclass
 class Lens:
     """*Items* are what the metric reads: a matrix, an array of strings, or the user's objects."""
