@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from seedbed.estimators.model_file import load
     from seedbed.estimators.starts import initial_centers
     from seedbed.tables.reading import read_table
+    from seedbed.tables.scanned.source import scan
     from seedbed.tables.splitting import split
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "initial_centers",
     "load",
     "read_table",
+    "scan",
     "split",
 ]
 
@@ -47,6 +49,7 @@ _HOMES = {
     "initial_centers": "estimators.starts",
     "load": "estimators.model_file",
     "read_table": "tables.reading",
+    "scan": "tables.scanned.source",
     "split": "tables.splitting",
 }
 

@@ -1,0 +1,1 @@
+"""Rows that stay on disk, in one file or many, and are read a run at a time."""

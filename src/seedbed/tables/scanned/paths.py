@@ -1,0 +1,77 @@
+"""Which files a pattern names, and whether one has changed since."""
+
+import contextlib
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from seedbed.core.errors import InputError
+from seedbed.tables.reading import reading
+
+
+def _natural(path: Path) -> tuple[list[Any], str]:
+    runs = re.split(r"(\d+)", str(path))
+    return [int(run) if place % 2 else run for place, run in enumerate(runs)], str(path)
+
+
+def _within(folder: Path) -> list[Path]:
+    """Writers of shards leave markers and checksums beside them, named with _ or a dot."""
+    found = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
+    return [each for path in found for each in (_within(path) if path.is_dir() else [path])]
+
+
+def files_named(where: Any) -> list[Path]:
+    """The files of a path, folder or pattern in natural order, or of a list of them in turn."""
+    entries = [where] if isinstance(where, str | os.PathLike) else where
+    if not isinstance(entries, list | tuple | Iterator):
+        raise InputError(f"give a path, a folder, a pattern or a list of them; got {where!r}")
+    files = []
+    for entry in entries:
+        path = Path(os.path.expanduser(entry))
+        with reading(path):
+            if path.is_dir():
+                found = _within(path)
+            elif path.exists() or glob.escape(str(path)) == str(path):
+                found = [path]
+            else:
+                found = [Path(name) for name in glob.glob(str(path), recursive=True)]
+                found = [each for each in found if not each.is_dir() and each.name != "_SUCCESS"]
+        if not found:
+            raise InputError(f"there are no files {'in' if path.is_dir() else 'like'} {entry}")
+        files += sorted(found, key=_natural)
+    if not files:
+        raise InputError("the list of files is empty")
+    return files
+
+
+class Watched:
+    """A file that must stay as it was when first seen."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.path = path, path.absolute()
+        with reading(path):
+            self.stamp = self._stamp()
+
+    def _stamp(self) -> tuple[int, int, int]:
+        status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError("it is not an ordinary file, so it cannot be read more than once")
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def check(self) -> None:
+        with reading(self.name):
+            if self._stamp() != self.stamp:
+                raise InputError("it has changed since it was first opened")
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        """A change explains any other failure, so it is the one reported."""
+        try:
+            with reading(self.name), self.path.open("rb") as file:
+                yield file
+        finally:
+            self.check()
