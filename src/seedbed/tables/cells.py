@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from seedbed.core.errors import InputError
 
 _SAMPLE_ROWS = 1000
+_FIRST_SHORT_YEAR, _CENTURY = 1940, pd.DateOffset(years=100)
 _GAP = r"|\?|n/a|#n/a|nan|null|<na>|\\n|#(div/0|value|ref|num|null)!|#name\?"
 #: These can be real levels, but not real numbers.
 _NO_VALUE = _GAP + r"|na|n\.a\.|nat|none|nil|missing|\.{1,3}|[-" + "\u2013\u2014]+"
@@ -213,7 +214,9 @@ class Typist:
     def _usual_mark(self, bare: Any) -> str | None:
         if self._separator == ",":
             return "."
-        return None if self._separator == ";" or _matches(bare, ".*,.*").any() else "."
+        # Whatever wrote 850 without decimals would have written 1.2, not 1.200.
+        padded = _matches(bare, r".*\.\d\d0").any() and _matches(bare, r"-?[1-9]\d*").any()
+        return None if self._separator == ";" or padded or _matches(bare, ".*,.*").any() else "."
 
     def _read_dates(self, column: "_Distinct", dates: np.ndarray) -> Typed:
         column.require(dates, "dates")
@@ -225,8 +228,7 @@ class Typist:
             if order is None and (doubtful := pc.not_equal(a, b).fill_null(False)).true_count:
                 fix = "say which with --dates dmy or mdy (dates= in read_table)"
                 column.refuse(np.asarray(doubtful), "may have the day or the month first", fix)
-            year = pc.replace_substring_regex(year, r"^([0-6]\d)$", r"20\1")
-            year = pc.replace_substring_regex(year, r"^(\d\d)$", r"19\1")
+            year = pc.replace_substring_regex(year, r"^(\d\d)$", r"20\1")
             month, day = (a, b) if order == "mdy" else (b, a)
             dash, nothing = pa.scalar("-", year.type), pa.scalar("", year.type)
             date = pc.binary_join_element_wise(year, month, day, dash)
@@ -241,6 +243,7 @@ class Typist:
             late = pd.to_datetime(spelt[others], format="mixed", utc=True, errors="coerce")
             moments[others] = late.dt.as_unit("us")
         column.require(moments.notna().to_numpy(), "dates")
+        moments = _with_centuries(column, moments, dates)
         return Typed(column.spread(pa.array(moments.dt.tz_localize(None))), note)
 
     @functools.cached_property
@@ -256,6 +259,18 @@ class Typist:
     @functools.cached_property
     def _table_order(self) -> str | None:
         return _clear_order(self._samples.filter(_matches(self._samples, _DATE)))
+
+
+def _with_centuries(column: "_Distinct", moments: pd.Series, dates: np.ndarray) -> pd.Series:
+    """Two-digit years as 1940 to 2039. The rule is fixed, so that two files always agree."""
+    short = dates & ~_matches(column.texts, r"[^:]*\d{4}.*")
+    if not short.any():
+        return moments
+    years = moments.dt.year.to_numpy()
+    since = (years - _FIRST_SHORT_YEAR) % 100
+    if (earliest := short & (since < 5)).any() and (short & (since >= 95)).any():
+        column.refuse(earliest, "may have years of either century", "write them with four digits")
+    return moments.mask(short & (years != _FIRST_SHORT_YEAR + since), moments - _CENTURY)
 
 
 def _clear_mark(by_point: np.ndarray, by_comma: np.ndarray, counts: np.ndarray) -> str | None:
