@@ -91,3 +91,14 @@ def test_extreme_shapes_give_a_small_page(k, X):
     report = model.report()
     assert "map" in report.figures and len(report.html) < 2e6
     assert len(model.summary().splitlines()) < 130
+
+
+def test_a_summary_of_many_clusters_lists_the_largest():
+    points = np.arange(150.0)[:, None] * [1, 2]
+    rows = np.repeat(points, np.where(np.arange(150) == 120, 3, 1), axis=0)
+    lines = KMeans(150, init=points).fit(rows).summary().splitlines()
+    assert lines[3].split()[:2] == ["120", "3"]
+    assert (
+        lines[13]
+        == "... and 140 more clusters, none larger. The median size is 1, and the least 1."
+    )

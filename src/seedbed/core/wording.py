@@ -18,7 +18,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def share(value: float) -> str:
     """A percentage that is 0% or 100% only if it really is."""
-    if 0 < value < 0.005 or 0.995 <= value < 1 - 1e-12:
+    if 0 < value <= 0.005 or 0.995 <= value < 1 - 1e-12:
         return "<1%" if value < 0.5 else ">99%"
     return f"{value:.0%}"
 

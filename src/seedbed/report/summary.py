@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from seedbed.core.records import KScore, Metrics, Step
@@ -12,6 +13,8 @@ from seedbed.report.profile import Profile, show
 from seedbed.tables.columns import Column
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _CENTERS_ACROSS = 100, 40, 12
+#: How many clusters are listed when there are too many to list them all.
+_LARGEST = 10
 _STOPS = {
     "converged": "converged",
     "tol": "converged to within the tolerance",
@@ -142,8 +145,11 @@ class Summary(str):
         return pd.DataFrame(rows, columns=["column", "kind", "used", "filled"]).set_index("column")
 
 
-def _cut(text: str, shown: int, count: int, noun: str) -> str:
-    return text + (f"\n... and {counted(count - shown, f'more {noun}')}" if count > shown else "")
+def _sizes(sizes: np.ndarray) -> str:
+    return (
+        f"\n... and {counted(len(sizes) - _LARGEST, 'more cluster')}, none larger. "
+        f"The median size is {number(float(np.median(sizes)))}, and the least {sizes.min():,}."
+    )
 
 
 def _text(overview: Overview) -> str:
@@ -154,12 +160,14 @@ def _text(overview: Overview) -> str:
         f"and {counted(len(columns), 'column')}{distance}. {overview.ending()}"
     )
     clusters = [["cluster", "rows", "share", "within SS", "what sets it apart"]]
-    for each, size in enumerate(metrics.size[:_MOST_CLUSTERS].tolist()):
+    shown = range(k) if k <= _MOST_CLUSTERS else np.argsort(-metrics.size, kind="stable")[:_LARGEST]
+    for each in shown:
+        size = int(metrics.size[each])
         figures = [f"{size:,}", share(size / overview.height), number(metrics.withinss[each])]
         clusters.append([str(each), *figures, overview.names[each]])
     parts = [
         "\n".join(filter(None, (opening, overview.choice_of_k()))),
-        _cut(aligned(clusters, [4]), _MOST_CLUSTERS, k, "cluster"),
+        aligned(clusters, [4]) + ("" if len(shown) == k else _sizes(metrics.size)),
         aligned(overview.fit_rows()),
     ]
     if len(columns) <= _MOST_COLUMNS and k <= _MOST_CLUSTERS:
