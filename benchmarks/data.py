@@ -11,7 +11,7 @@ from scipy import sparse
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("SEEDBED_DATA", ROOT.parent / "shared" / "data"))
 CACHE = ROOT / ".cache"
-_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def titles(name):
@@ -21,23 +21,9 @@ def titles(name):
 
 def embed(texts):
     """Unit-length all-MiniLM-L6-v2 sentence embeddings."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from sentence_transformers import SentenceTransformer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(_EMBEDDING_MODEL, "tokenizer.json"))
-    model = onnxruntime.InferenceSession(hf_hub_download(_EMBEDDING_MODEL, "onnx/model.onnx"))
-    tokenizer.padding = None
-    encode = tokenizer.compile().encode
-    tokens = [list(encode(text).ids) for text in texts]
-    lengths, vectors = np.array([len(ids) for ids in tokens]), np.empty((len(texts), 384), "f4")
-    for length in np.unique(lengths):  # texts of one length need no padding
-        alike = np.flatnonzero(lengths == length)
-        for batch in np.array_split(alike, 1 + len(alike) // 64):
-            ids = np.array([tokens[row] for row in batch], np.int64)
-            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            vectors[batch] = model.run(None, feed)[0].mean(axis=1)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return SentenceTransformer(_EMBEDDING_MODEL).encode(texts, normalize_embeddings=True)
 
 
 @functools.lru_cache(maxsize=1)
