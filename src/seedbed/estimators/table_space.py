@@ -13,18 +13,29 @@ from scipy import sparse
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted
+from seedbed.engine.parts import Runner
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import as_column_weights
 from seedbed.estimators.space import Prepared, Space
+from seedbed.estimators.table_parts import (
+    PreparedParts,
+    gap_weights,
+    named_rows,
+    prepare_parts,
+    rows_at,
+)
 from seedbed.kmeans.rules import Means, Modes
 from seedbed.tables.columns import UNSEEN
 from seedbed.tables.encoding import Encoded, Encoding
 from seedbed.tables.frames import as_frame
-from seedbed.tables.kinds import is_table
+from seedbed.tables.kinds import is_parted_table, is_table
 from seedbed.tables.matrix import OneHot
 from seedbed.tables.names import find_columns
-from seedbed.tables.numeric import is_numeric, learn_numeric, numeric_rows
+from seedbed.tables.numeric import is_numeric, learn_numeric, numeric_rows, unmeasured
 from seedbed.tables.units import check_units
+
+#: Rows in parts are judged by this many for numbers in another unit.
+_TOP_ROWS = 10_000
 
 
 class TableSpace:
@@ -81,8 +92,9 @@ class TableSpace:
         keep_constant: bool = False,
         are_centers: bool = False,
     ) -> Prepared:
-        """`are_centers` says that the rows are centres, whose columns are all to be used."""
-        frame = as_frame(table)
+        """`table` can be a runner. `are_centers` says that all the columns are to be used."""
+        parted = is_parted_table(table)
+        frame = as_frame(table.sample if parted else table)
         names = frame.columns.tolist()
         given = _weights_by_name(column_weights, names)
         ignored = [name for name, weight in given.items() if not weight]
@@ -90,24 +102,22 @@ class TableSpace:
         numeric = is_numeric(frame.drop(columns=ignored) if ignored else frame)
         standardized = not numeric if standardize == "auto" else bool(standardize)
         literal = numeric and not standardized
-        quick = None
-        if numeric and not ignored and weights is None:
-            quick = learn_numeric(frame, standardized, kept, threads)
-        if quick:
+        choices: dict[str, Any] = {"ignore": ignored, "keep": kept, "literal": literal}
+        choices["keep_constant"] = keep_constant or are_centers or literal
+        quick, plain = None, numeric and not ignored and weights is None
+        if parted:
+            encoding, encode = Encoding.learn_parts(table, weights, **choices)
+            encoding = unmeasured(encoding) if plain and literal else encoding
+        elif plain and (quick := learn_numeric(frame, standardized, kept, threads)):
             encoding, rows = quick
         else:
-            encoding, encoded = Encoding.learn(
-                frame,
-                weights,
-                ignore=ignored,
-                keep=kept,
-                keep_constant=keep_constant or are_centers or literal,
-                literal=literal,
-                threads=threads,
-            )
+            encoding, encoded = Encoding.learn(frame, weights, threads=threads, **choices)
         by_column = np.array([given.get(name, 1.0) for name in encoding.names]) if given else None
         space = cls(encoding, names, standardized, by_column, cosine, frame.attrs.get("notes"))
-        space.sparse, space.units = space.one_hot.is_sparse(len(frame)), frame.attrs.get("units")
+        space.sparse = space.one_hot.is_sparse(int(table.heights.sum()) if parted else len(frame))
+        space.units = frame.attrs.get("units")
+        if parted:
+            return prepare_parts(space, table, encode)
         return Prepared(space, table, rows) if quick else space._expand(table, encoded, threads)
 
     def prepare(self, X: Any, threads: Threads | None = None) -> Prepared:
@@ -116,6 +126,17 @@ class TableSpace:
             return X
         if sparse.issparse(X) and self.numbers_only:
             return Prepared(self, X, X.tocsr()[:, find_columns(self.encoding.names, self.names)])
+        if hasattr(X, "heights") and not is_table(X):
+            prepared = self._prepare_parts(X)
+        else:
+            prepared = self._prepare_whole(X, threads or Threads())
+        if prepared.unseen:
+            cells = ", ".join(f"{counted(n, 'cell')} of {c!r}" for c, n in prepared.unseen.items())
+            message = f"levels that the model has not seen, so they match no cluster: {cells}"
+            warnings.warn(message, stacklevel=4)
+        return prepared
+
+    def _prepare_whole(self, X: Any, threads: Threads) -> Prepared:
         frame = as_frame(X) if is_table(X) else self._named(X, "rows")
         if not len(frame):
             raise InputError("the table has no rows")
@@ -123,12 +144,16 @@ class TableSpace:
             check_units(self.encoding.numeric, self.units, frame)
         if self.numbers_only and (rows := numeric_rows(frame, self.encoding.names)) is not None:
             return Prepared(self, frame, rows)
-        prepared = self._expand(frame, self.encoding.encode(frame), threads or Threads())
-        if prepared.unseen:
-            cells = ", ".join(f"{counted(n, 'cell')} of {c!r}" for c, n in prepared.unseen.items())
-            message = f"levels that the model has not seen, so they match no cluster: {cells}"
-            warnings.warn(message, stacklevel=4)
-        return prepared
+        return self._expand(frame, self.encoding.encode(frame), threads)
+
+    def _prepare_parts(self, runner: Runner) -> Prepared:
+        if not is_table(runner.sample):
+            runner = runner.mapped(named_rows, self)
+        elif self.units is not None and "units" in runner.sample.attrs:
+            top = rows_at(runner, np.arange(min(_TOP_ROWS, runner.heights[0])))
+            top.attrs = runner.sample.attrs
+            check_units(self.encoding.numeric, self.units, top)
+        return prepare_parts(self, runner, None)
 
     def _expand(self, table: Any, encoded: Encoded, threads: Threads) -> Prepared:
         gaps = self.encoding.gap_rows(encoded)
@@ -210,6 +235,8 @@ class TableSpace:
         """Add these rows' gaps to those of their clusters."""
         totals = np.zeros((len(self.centers), len(self.encoding.columns)))
         totals[: len(self.gap_weights)] = self.gap_weights
+        if isinstance(table, PreparedParts):
+            totals += gap_weights(self, table, weights)
         for place, rows in table.gaps.items():
             masses = None if weights is None else weights[rows]
             totals[:, place] += np.bincount(labels[rows], masses, len(totals))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seedbed.core.errors import InputError
+from seedbed.tables.frames import is_text
 
 _SAMPLE_ROWS = 1000
 _FIRST_SHORT_YEAR, _CENTURY = 1940, pd.DateOffset(years=100)
@@ -42,6 +43,8 @@ _DATE = (
     rf"|([A-Z][a-z]{{2,8}}, )?({_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ](\d{{4}}|\d\d)"
     rf"|{_MONTH} \d{{4}}){_TIME}"
 )
+_DAY_FIRST = r"(1[3-9]|[23]\d)[-/.]\d.*|\d{1,2}\.\d.*"
+_MONTH_FIRST = r"\d{1,2}[-/.](1[3-9]|[23]\d)[-/.].*"
 # Arrow compiles a pattern for every call, which is most of the work on a short column of words.
 _CLUE = re.compile(
     rf"\W*(\d|{_MONEY}-?\d|(?i:true|false)\s*$|{_MONTH} \d|[A-Z][a-z]{{2,8}}, \w+\.? \w+,? \d)"
@@ -54,6 +57,23 @@ class Typed(NamedTuple):
     note: str = ""  #: what was assumed, if anything
     plain: bool = False  #: whether `values` says all that the text did
     unit: str = ""  #: what was written beside the numbers
+    form: str | None = None  #: the decimal mark, or the order of day and month
+
+
+class Spelling(NamedTuple):
+    """What was decided of a whole column, so that its parts are all read one way."""
+
+    kind: str = "text"  #: or "number", "date" or "boolean"
+    form: str | None = None
+    unit: str = ""
+    note: str = ""
+    has_regions: bool | None = None
+
+
+def kind_held(values: Any) -> str:
+    if pa.types.is_timestamp(values.type):
+        return "date"
+    return "text" if is_text(values.type) else "boolean" if values.type == pa.bool_() else "number"
 
 
 def _matches(texts: Any, pattern: str) -> np.ndarray:
@@ -93,7 +113,30 @@ def are_gaps(texts: list[str]) -> np.ndarray:
     return _matches(_cleaned(pa.array(texts, pa.string())), f"(?i:{_NO_VALUE})")
 
 
-def text_or_gap(cells: Any) -> Any:
+def telling_cells(cells: Any) -> list[np.ndarray]:
+    """Masks of the sorts of cell of which a few can change how a whole column is read."""
+    masks = [_matches(cells, _REGION_CODE.pattern)]
+    if _may_hold_values(_sample(cells)):
+        texts = _cleaned(cells)
+        bare, present = _bare(texts), ~_matches(texts, f"(?i:{_NO_VALUE})")
+        point, comma, date = _matches(bare, _POINT), _matches(bare, _COMMA), _matches(texts, _DATE)
+        masks += [present, point & ~comma, comma & ~point, present & ~(point | comma | date)]
+        masks += [date & _matches(texts, each) for each in (_DAY_FIRST, _MONTH_FIRST)]
+        masks += [_matches(texts, each) for each in (_CODE, f".*{_SYMBOL}.*", r".*\d[.,]\d.*")]
+        masks.append(present & ~_matches(texts, r"\d+|(?i:true|false)"))
+    return masks
+
+
+def _may_hold_values(sample: Any) -> bool:
+    texts = pc.unique(sample).to_pylist()
+    return any(map(_CLUE.match, texts)) or all(map(_IS_NO_VALUE.fullmatch, texts))
+
+
+def has_regions(texts: Iterable[str]) -> bool:
+    return any(_REGION_CODE.fullmatch(text) for text in texts if text != "NA")
+
+
+def text_or_gap(cells: Any, regions: bool | None = None) -> Any:
     """The cells as text, with nulls for those that only say that there is no value."""
     distinct = pc.unique(cells)
     if len(distinct) > _SAMPLE_ROWS:
@@ -101,7 +144,7 @@ def text_or_gap(cells: Any) -> Any:
     texts = distinct.drop_null().to_pylist()
     gaps = [text for text in texts if _IS_GAP.fullmatch(text)]
     named_na = [text for text in texts if text.strip() == "NA"]
-    if named_na and not any(map(_REGION_CODE.fullmatch, set(texts) - set(named_na))):
+    if named_na and not (has_regions(texts) if regions is None else regions):
         gaps += named_na
     return pc.if_else(pc.is_in(cells, pa.array(gaps, cells.type)), None, cells) if gaps else cells
 
@@ -128,17 +171,39 @@ class Typist:
     def read(self, name: Any, cells: Any, expected: bool = False) -> Typed:
         """`expected` says that the column has to hold numbers or dates."""
         sample = _sample(cells)
-        texts = pc.unique(sample).to_pylist()
-        if not (
-            expected or any(map(_CLUE.match, texts)) or all(map(_IS_NO_VALUE.fullmatch, texts))
-        ):
+        if not (expected or _may_hold_values(sample)):
             return Typed(text_or_gap(cells))
-        return self._read_plain(cells, sample) or self._read_distinct(
+        return self.read_plain(cells, sample) or self._read_distinct(
             _Distinct(name, cells, self._name_row), expected
         )
 
-    def _read_plain(self, cells: Any, sample: Any) -> Typed | None:
+    @classmethod
+    def read_as(cls, name: Any, cells: Any, how: Spelling, name_row: Callable[[int], str]) -> Typed:
+        """A part of a column, as was decided for the whole."""
+        if how.kind == "text":
+            return Typed(text_or_gap(cells, how.has_regions))
+        forms = (None, how.form) if how.kind == "date" else (how.form or ".", None)
+        typist = cls([cells], forms[0], forms[1], name_row=name_row)
+        if (typed := typist.read_plain(cells)) and kind_held(typed.values) == how.kind:
+            return typed
+        column = _Distinct(name, cells, name_row)
+        if how.kind == "date":
+            return typist._read_dates(column, _matches(column.texts, _DATE))
+        if how.kind == "boolean":
+            column.require(_matches(column.texts, "(?i:true|false)"), "true and false")
+            return Typed(column.truths())
+        bare = _bare(column.stripped_of(how.unit))
+        by_point, by_comma = _matches(bare, _POINT), _matches(bare, _COMMA)
+        column.require(by_point | by_comma, "numbers")
+        typed = typist._read_numbers(column, bare, by_point, by_comma, "")
+        if typed.unit not in ("", how.unit):
+            other = np.asarray(pc.match_substring(column.texts, typed.unit))
+            column.refuse(other, f"is in {how.unit or 'plain numbers'}", "use one unit")
+        return typed
+
+    def read_plain(self, cells: Any, sample: Any = None) -> Typed | None:
         """The quick way, for columns spelt as a program would spell them."""
+        sample = _sample(cells) if sample is None else sample
         for dtype in (pa.int64(), pa.float64(), pa.timestamp("us")):
             try:
                 pc.cast(sample, dtype)
@@ -166,7 +231,7 @@ class Typist:
         if not present.any():
             return Typed(text_or_gap(column.cells) if not expected else column.spread(texts, "f8"))
         if (_matches(texts, "(?i:true|false)") | ~present).all():
-            return Typed(column.spread(_only(pc.equal(pc.utf8_lower(texts), "true"), present)))
+            return Typed(column.truths())
         dates = _matches(texts, _DATE)
         if column.mostly(dates):
             return self._read_dates(column, dates)
@@ -209,7 +274,8 @@ class Typist:
             notes.append("with decimal commas")
         whole = (_matches(digits, r"-?\d{1,18}") | ~column.present).all()
         values = column.spread(digits, "i8" if whole else "f8")
-        return Typed(values, f"read as numbers {', '.join(notes)}" if notes else "", unit=unit)
+        note = f"read as numbers {', '.join(notes)}" if notes else ""
+        return Typed(values, note, unit=unit, form=mark)
 
     def _usual_mark(self, bare: Any) -> str | None:
         if self._separator == ",":
@@ -220,7 +286,7 @@ class Typist:
 
     def _read_dates(self, column: "_Distinct", dates: np.ndarray) -> Typed:
         column.require(dates, "dates")
-        texts, note = _only(column.texts, dates), ""
+        texts, note, order = _only(column.texts, dates), "", None
         parts = pc.extract_regex(texts, f"^{_YEAR_LAST}$")
         if parts.null_count < len(parts):
             a, b, year, time = parts.flatten()
@@ -244,7 +310,7 @@ class Typist:
             moments[others] = late.dt.as_unit("us")
         column.require(moments.notna().to_numpy(), "dates")
         moments = _with_centuries(column, moments, dates)
-        return Typed(column.spread(pa.array(moments.dt.tz_localize(None))), note)
+        return Typed(column.spread(pa.array(moments.dt.tz_localize(None))), note, form=order)
 
     @functools.cached_property
     def _samples(self) -> Any:
@@ -280,8 +346,8 @@ def _clear_mark(by_point: np.ndarray, by_comma: np.ndarray, counts: np.ndarray) 
 
 
 def _clear_order(dates: Any) -> str | None:
-    day_first = _matches(dates, r"(1[3-9]|[23]\d)[-/.]\d.*|\d{1,2}\.\d.*").sum()
-    month_first = _matches(dates, r"\d{1,2}[-/.](1[3-9]|[23]\d)[-/.].*").sum()
+    day_first = _matches(dates, _DAY_FIRST).sum()
+    month_first = _matches(dates, _MONTH_FIRST).sum()
     return "mdy" if month_first > day_first else "dmy" if day_first else None
 
 
@@ -324,10 +390,15 @@ class _Distinct:
                 return self.texts, ""
             if len(counts) > 1:
                 self.refuse(marked & ~same, f"is in {unit}", "use one unit")
-        bare = pc.utf8_trim_whitespace(
-            pc.replace_substring_regex(self.texts, f"^{re.escape(unit)}|{re.escape(unit)}$", "")
-        )
-        return pc.if_else(same, bare, self.texts), unit
+        return pc.if_else(same, self.stripped_of(unit), self.texts), unit
+
+    def stripped_of(self, unit: str) -> Any:
+        ends = f"^{re.escape(unit)}|{re.escape(unit)}$"
+        bare = pc.replace_substring_regex(self.texts, ends, "") if unit else self.texts
+        return pc.utf8_trim_whitespace(bare)
+
+    def truths(self) -> Any:
+        return self.spread(_only(pc.equal(pc.utf8_lower(self.texts), "true"), self.present))
 
     def holds_codes(self, numbers: np.ndarray) -> bool:
         """Whether the digits are labels: padded with zeros, or among many that have letters."""

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from seedbed.core.errors import InputError
-from seedbed.core.wording import counted
 from seedbed.tables.cells import Typist, text_or_gap
 from seedbed.tables.frames import as_text, label_of, to_series
 from seedbed.tables.names import folded
-from seedbed.tables.roles import DISTINCT_SHARE, LEAST_ROWS
 
 #: Codes for a cell without a value, and for one whose level the training rows did not have.
 GAP, UNSEEN = -1, -2
@@ -140,75 +138,3 @@ def as_numbers(name: Any, series: pd.Series, kind: str) -> np.ndarray:
         what = "infinity" if np.isinf(numbers[row]) else f"{numbers[row]:g}, beyond {_LARGEST:g},"
         raise InputError(f"column {name!r} has {what} in the row with index {series.index[row]}")
     return numbers
-
-
-def learn_numbers(
-    name: Any, series: pd.Series, kind: str, weights: np.ndarray | None, note: str
-) -> tuple[Column, np.ndarray]:
-    numbers = as_numbers(name, series, kind)
-    gaps = np.isnan(numbers)
-    count = int(np.count_nonzero(gaps))
-    present = ~gaps if weights is None else ~gaps & (weights > 0)
-    values = numbers[present] if count or weights is not None else numbers
-    mean = deviation = 0.0
-    if len(values):
-        shares = None if weights is None else weights[present]
-        whole = len(values) if shares is None else shares.sum()
-        # Starting from a value makes a constant column come out as exactly zero.
-        offsets = values - values[0]
-        shift = np.average(offsets, weights=shares)
-        offsets -= shift
-        squares = np.average(np.square(offsets, out=offsets), weights=shares) * whole
-        mean, deviation = values[0] + shift, np.sqrt(squares / (whole - 1 if whole >= 2 else whole))
-    return Column(
-        name, kind, str(series.dtype), count, note, float(mean), float(deviation)
-    ), numbers
-
-
-def learn_levels(
-    name: Any, series: pd.Series, weights: np.ndarray | None, note: str, wanted: bool, exact: bool
-) -> tuple[Column, np.ndarray] | str:
-    """The column and its codes, or why it is of no use. `exact` merges no spellings."""
-    kind = kind_of(series)
-    places, distinct = pd.factorize(series)
-    cells = np.bincount(places + 1, minlength=len(distinct) + 1)
-    present = len(series) - int(cells[0])
-    if not wanted and kind != "boolean" and 2 * len(distinct) > present > 2:
-        words = np.mean([len(str(value).split()) for value in distinct[:200]])
-        if words > 4:
-            return "free text"
-        if len(distinct) >= DISTINCT_SHARE * present and (
-            kind != "category" or present >= LEAST_ROWS
-        ):
-            return "identifier"
-    values = [_storable(value) for value in distinct.tolist()]
-    spellings = values
-    if kind == "text":
-        spellings = [" ".join(value.split()) for value in values]
-        commonest: dict[str, str] = {}
-        for place in np.argsort(-cells[1:], kind="stable").tolist():
-            key = spellings[place] if exact else folded(spellings[place])
-            spellings[place] = commonest.setdefault(key, spellings[place])
-        if merged := len(values) - len(commonest):
-            note = "; ".join(filter(None, (note, f"merged {counted(merged, 'other spelling')}")))
-    ordered = kind == "category" and bool(series.cat.ordered)
-    if kind == "boolean":
-        levels = [False, True]
-    elif ordered:
-        present_levels = set(spellings)
-        levels = [each for each in map(_storable, series.cat.categories) if each in present_levels]
-    else:
-        levels = sorted(set(spellings), key=lambda level: (isinstance(level, str), level))
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = np.array([*(code_of[each] for each in spellings), GAP], np.int32)[places]
-    masses = np.bincount(codes + 1, weights, len(levels) + 2)[1:]
-    kind = "boolean" if kind == "boolean" else "category"
-    mode, dtype = int(masses.argmax()), str(series.dtype)
-    return Column(name, kind, dtype, int(cells[0]), note, 0, 0, (*levels,), mode, ordered), codes
-
-
-def _storable(level: Any) -> Any:
-    level = level.item() if isinstance(level, np.number | np.bool_) else level
-    if isinstance(level, float) and level.is_integer():
-        return int(level)
-    return level if isinstance(level, str | int | float) else str(level)

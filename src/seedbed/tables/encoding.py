@@ -1,7 +1,7 @@
 """How a table's rows become numbers and level codes, and come back."""
 
-import dataclasses
-from collections.abc import Collection
+import functools
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,18 +9,20 @@ import pandas as pd
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
-from seedbed.tables.cells import Typist, text_or_gap
-from seedbed.tables.columns import (
-    GAP,
-    UNSEEN,
-    Column,
-    kind_of,
-    learn_levels,
-    learn_numbers,
-)
-from seedbed.tables.frames import as_frame, as_text, like, to_series
+from seedbed.engine.parts import Part, Runner
+from seedbed.tables.cells import Typist
+from seedbed.tables.columns import GAP, UNSEEN, Column
+from seedbed.tables.frames import as_frame, as_text, like
+from seedbed.tables.learning import Wishes, learn_in_memory
 from seedbed.tables.names import find_columns
-from seedbed.tables.roles import has_telling_name, role_of_whole_numbers
+from seedbed.tables.surveys import (
+    Recipe,
+    learn_over_parts,
+    numbered,
+    retyped,
+    spellings_of,
+    values_of,
+)
 
 #: With `levels`, a column's keys in a model file. They outlive any change to `Column`.
 _SAVED = ("name", "kind", "dtype", "gaps", "note", "mean", "deviation", "mode", "ordered")
@@ -31,10 +33,6 @@ class Encoded(NamedTuple):
 
     numbers: np.ndarray  #: float64, a column for each of `Encoding.numeric`; NaN is a gap
     codes: np.ndarray  #: int32, a column for each of `Encoding.categorical`; or GAP, or UNSEEN
-
-
-def _holds_lists(cells: pd.Series) -> bool:
-    return cells.dtype == object and any(map(pd.api.types.is_list_like, cells.to_numpy()[:100]))
 
 
 class Encoding:
@@ -68,67 +66,26 @@ class Encoding:
         are never taken for identifiers or free text. With `literal`, numbers are amounts unless
         they are named as an identifier and all differ. `weights` are the rows'.
         """
-        frame = as_frame(table)
+        frame, threads = as_frame(table), threads or Threads()
         if not frame.size:
             raise InputError(f"the table has no {'columns' if len(frame) else 'rows'}")
-        names, series = frame.columns.tolist(), [cells for _, cells in frame.items()]
-        forced, ignored, kept = (
-            set(find_columns(each, names)) for each in (categorical, ignore, keep)
-        )
-        nested = {place for place, cells in enumerate(series) if _holds_lists(cells)}
-        texts = {
-            place: as_text(cells)
-            for place, cells in enumerate(series)
-            if place not in ignored | nested and kind_of(cells) == "text"
-        }
-        typist = Typist(texts.values())
+        wishes = Wishes(frame.columns.tolist(), categorical, ignore, keep, keep_constant, literal)
+        answers, values = learn_in_memory(frame, weights, wishes, threads)
+        encoding = cls(*wishes.sorted_out(answers))
+        return encoding, encoding._gather(values, threads)
 
-        def learn_column(place: int) -> tuple[Column, np.ndarray] | str:
-            if place in ignored | nested:
-                return "ignored" if place in ignored else "lists"
-            name, cells, note = names[place], series[place], ""
-            if place in texts:
-                if place in forced:
-                    cells = to_series(text_or_gap(texts[place]))
-                else:
-                    values, note = typist.read(name, texts[place])[:2]
-                    if values is not texts[place] or cells.dtype == object:
-                        cells = to_series(values)
-            kind, role = kind_of(cells), "category" if place in forced else None
-            may_count_rows, free = place == 0 and not literal, place not in kept and len(names) > 1
-            if kind == "number" and not role and (may_count_rows or has_telling_name(name)):
-                role = role_of_whole_numbers(name, cells.dropna().to_numpy(), may_count_rows)
-                if (literal and role == "category") or (role == "identifier" and not free):
-                    role = None
-                note = "named like a code, so taken as a category" if role else note
-            if role == "identifier":
-                return role
-            if role or kind in ("text", "category", "boolean"):
-                exact = place in forced
-                learnt = learn_levels(name, cells, weights, note, exact or not free, exact)
-                if isinstance(learnt, str):
-                    return learnt
-                column, codes = learnt
-                constant = not ((codes != column.mode) & (codes != GAP)).any()
-            else:
-                learnt = learn_numbers(name, cells, kind, weights, note)
-                column, constant = learnt[0], not learnt[0].deviation
-            if column.gaps == len(frame):
-                return "empty"
-            if kind == "text":
-                column = dataclasses.replace(column, dtype=str(series[place].dtype))
-            return "constant" if constant and not keep_constant else (column, learnt[1])
+    @classmethod
+    def learn_parts(
+        cls, runner: Runner, weights: np.ndarray | None = None, **choices: Any
+    ) -> tuple[Self, Callable[[Part], Encoded]]:
+        """As `learn`, for parts that are pandas tables. It gives a function that encodes one."""
+        wishes = Wishes(as_frame(runner.sample).columns.tolist(), **choices)
+        answers, recipes = learn_over_parts(runner, weights, wishes)
+        encoding = cls(*wishes.sorted_out(answers))
+        return encoding, functools.partial(encoding._encode_learnt, recipes)
 
-        threads = threads or Threads()
-        calls = [(place,) for place in range(len(names))]
-        answers = threads.map(learn_column, calls, threads.usable(10 * len(frame)))
-        used = [answer for answer in answers if not isinstance(answer, str)]
-        reasons = {n: why for n, why in zip(names, answers, strict=True) if isinstance(why, str)}
-        if not used:
-            why = ", ".join(f"{name!r} ({why})" for name, why in list(reasons.items())[:8])
-            raise InputError(f"the table has no usable column; left out were {why}")
-        encoding = cls([column for column, _ in used], reasons)
-        return encoding, encoding._gather([values for _, values in used], threads)
+    def _encode_learnt(self, recipes: list[Recipe], part: Part) -> Encoded:
+        return self._gather(values_of(part, recipes), part.threads)
 
     def encode(self, table: Any, what: str = "the table") -> Encoded:
         """New rows, matched by column name and level label. Other columns are not looked at."""
@@ -148,6 +105,23 @@ class Encoding:
             ],
             Threads(1),
         )
+
+    def part_encoder(self, runner: Runner) -> Callable[[Part], Encoded]:
+        """`encode` for these parts. Numbers and dates written as text are read one way in all."""
+        sample = as_frame(runner.sample)
+        places = find_columns(self.names, sample.columns.tolist())
+        written = [
+            place
+            for place, column in zip(places, self.columns, strict=True)
+            if not column.has_levels and sample.dtypes.iloc[place].kind == "O"
+        ]
+        return functools.partial(self._encode_new, spellings_of(runner, written, expected=True))
+
+    def _encode_new(self, spellings: dict[int, Any], part: Part) -> Encoded:
+        frame = numbered(part)
+        for place, how in spellings.items():
+            frame.isetitem(place, retyped(frame.iloc[:, place], how).array)
+        return self.encode(frame)
 
     def _gather(self, values: list[np.ndarray], threads: Threads) -> Encoded:
         height = len(values[0])

@@ -6,3 +6,8 @@ from typing import Any
 def is_table(rows: Any) -> bool:
     """Whether this is a pandas, polars or Arrow table, or another that speaks Arrow."""
     return hasattr(type(rows), "__arrow_c_stream__") and hasattr(type(rows), "columns")
+
+
+def is_parted_table(rows: Any) -> bool:
+    """Whether this is a runner whose parts are tables."""
+    return not is_table(rows) and hasattr(rows, "heights") and is_table(rows.sample)

@@ -1,5 +1,6 @@
 """Tables of numbers with no gaps, which need no work column by column."""
 
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
@@ -11,7 +12,7 @@ from seedbed.engine.runners.memory import in_memory
 from seedbed.tables.columns import Column
 from seedbed.tables.encoding import Encoding
 from seedbed.tables.names import find_columns
-from seedbed.tables.roles import has_telling_name, role_of_whole_numbers
+from seedbed.tables.roles import Wholes, has_telling_name
 
 
 def is_numeric(frame: pd.DataFrame) -> bool:
@@ -35,6 +36,13 @@ def numeric_rows(frame: pd.DataFrame, names: list[Any]) -> np.ndarray | None:
     return found[0] if found else None
 
 
+def unmeasured(encoding: Encoding) -> Encoding:
+    """Without deviations, if `learn_numeric` would have given it so: summaries depend on that."""
+    if encoding.left_out or any(column.gaps for column in encoding.columns):
+        return encoding
+    return Encoding([dataclasses.replace(each, deviation=0.0) for each in encoding.columns], {})
+
+
 def learn_numeric(
     frame: pd.DataFrame, standardize: bool, keep: Collection[Any], threads: Threads
 ) -> tuple[Encoding, np.ndarray] | None:
@@ -48,7 +56,8 @@ def learn_numeric(
     for place, name in enumerate(names):
         may_count_rows = standardize and place == 0
         if (may_count_rows or has_telling_name(name)) and name not in keep:
-            role = role_of_whole_numbers(name, block[:, place], may_count_rows)
+            wholes = Wholes.of(name, block[:, place])
+            role = wholes.role(name, may_count_rows, wholes.most)
             if role == "identifier" or (role and standardize):
                 return None
     deviations = np.zeros(len(names))

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,19 +27,49 @@ def has_telling_name(name: Any) -> str | None:
     return found.lastgroup if found else None
 
 
-def role_of_whole_numbers(name: Any, values: np.ndarray, may_count_rows: bool) -> str | None:
-    """Gives "identifier" or "category" for numbers that are only labels. `values` has no gaps."""
-    hint, enough = has_telling_name(name), len(values) >= LEAST_ROWS
-    if not len(values) or (values.dtype.kind == "f" and (values != values.round()).any()):
-        return None
-    if hint == "postcode":
-        return "category"
-    steps = np.diff(values)
-    counts_rows = may_count_rows and enough and (steps == 1).all()
-    if counts_rows and (values[0] in (0, 1) or len(values) >= 500):  # fewer might be years
-        return "identifier"
-    if hint == "id" or (hint and enough):
-        rising = (values[1:] > values[:-1]).all()
-        if rising or len(pd.unique(values)) >= DISTINCT_SHARE * len(values):
+class Wholes(NamedTuple):
+    """What tells labels from amounts, for a run of numbers without gaps."""
+
+    cells: int = 0
+    whole: bool = True
+    first: Any = 0
+    last: Any = 0
+    counting: bool = True
+    rising: bool = True
+    least: int = 0  #: distinct values, at least and at most
+    most: int = 0
+
+    @classmethod
+    def of(cls, name: Any, values: np.ndarray) -> "Wholes":
+        if not (count := len(values)):
+            return cls()
+        if values.dtype.kind == "f" and (values != values.round()).any():
+            return cls(count, whole=False)
+        counting, rising = (np.diff(values) == 1).all(), (values[1:] > values[:-1]).all()
+        distinct = count if rising or not has_telling_name(name) else len(pd.unique(values))
+        ends = values[[0, -1]].tolist()
+        return cls(count, True, ends[0], ends[1], counting, bool(rising), distinct, distinct)
+
+    def joined(self, later: "Wholes") -> "Wholes":
+        if not (self.cells and later.cells):
+            return self if self.cells else later
+        cells, most = self.cells + later.cells, self.most + later.most
+        counting = self.counting and later.counting and later.first == self.last + 1
+        rising = self.rising and later.rising and later.first > self.last
+        least = cells if rising else max(self.least, later.least)
+        whole = self.whole and later.whole
+        return Wholes(cells, whole, self.first, later.last, counting, rising, least, most)
+
+    def role(self, name: Any, may_count_rows: bool, distinct: float) -> str | None:
+        """Gives "identifier" or "category" for numbers that are only labels."""
+        hint, enough = has_telling_name(name), self.cells >= LEAST_ROWS
+        if not (self.cells and self.whole):
+            return None
+        if hint == "postcode":
+            return "category"
+        counts_rows = may_count_rows and enough and self.counting
+        if counts_rows and (self.first in (0, 1) or self.cells >= 500):  # fewer might be years
             return "identifier"
-    return "category" if hint == "id" else None
+        if (hint == "id" or (hint and enough)) and distinct >= DISTINCT_SHARE * self.cells:
+            return "identifier"
+        return "category" if hint == "id" else None

@@ -1,0 +1,94 @@
+"""What a `TableSpace` does with a table that is in parts: scanned files, or a Dask frame."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from seedbed.engine.parts import Part, Runner
+from seedbed.estimators.space import Prepared
+from seedbed.tables.columns import GAP, UNSEEN
+from seedbed.tables.encoding import Encoded
+from seedbed.tables.surveys import placing_rows, weights_by_part
+
+if TYPE_CHECKING:
+    from seedbed.estimators.table_space import TableSpace
+
+Encode = Callable[[Part], Encoded]
+
+
+@dataclasses.dataclass(frozen=True)
+class PreparedParts(Prepared):
+    """`table` and `rows` are runners. Gaps are counted, since a list of them has no bound."""
+
+    encode: Any = None
+    filled: Mapping[Any, int] = dataclasses.field(default_factory=dict)  #: cells, by column name
+
+
+def _matrix(part: Part, space: "TableSpace", encode: Encode, dtype: Any) -> Any:
+    return space._matrix(encode(part), part.threads, space.sparse).astype(dtype, copy=False)
+
+
+def named_rows(part: Part, space: "TableSpace") -> pd.DataFrame:
+    return space._named(part.rows(), "rows")
+
+
+def _gap_masks(space: "TableSpace", encoded: Encoded) -> list[np.ndarray]:
+    columns = space.encoding.by_column(encoded)
+    return [values == GAP if each.has_levels else np.isnan(values) for each, values in columns]
+
+
+def _count(part: Part, space: "TableSpace", encode: Encode) -> tuple[np.ndarray, np.ndarray]:
+    encoded = encode(part)
+    gaps = [np.count_nonzero(mask) for mask in _gap_masks(space, encoded)]
+    return np.array(gaps), np.count_nonzero(encoded.codes == UNSEEN, axis=0)
+
+
+def prepare_parts(space: "TableSpace", runner: Runner, encode: Encode | None) -> PreparedParts:
+    """Without the `encode` that learning gave, the rows are new ones."""
+    encoding, unseen = space.encoding, {}
+    gaps = [column.gaps for column in encoding.columns]
+    with placing_rows(runner):
+        if encode is None:
+            encode = encoding.part_encoder(runner)
+            gaps, strange = runner.add_up(_count, space, encode)
+            unseen = {
+                c.name: int(n) for c, n in zip(encoding.categorical, strange, strict=True) if n
+            }
+        filled = {name: int(n) for name, n in zip(encoding.names, gaps, strict=True) if n}
+        single = space.numbers_only and not filled and {*runner.sample.dtypes} == {np.dtype("f4")}
+        rows = runner.mapped(_matrix, space, encode, np.float32 if single else np.float64)
+    return PreparedParts(space, runner, rows, {}, unseen, encode, filled)
+
+
+def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any = None) -> Any:
+    encoded, totals = encode(part), np.zeros((len(space.centers), len(space.encoding.columns)))
+    masks = _gap_masks(space, encoded)
+    if len(rows := np.flatnonzero(np.logical_or.reduce(masks))):
+        some = space._matrix(Encoded(*(each[rows] for each in encoded)), part.threads, space.sparse)
+        labels = space.open(some, None, part.threads).nearest(space.centers)
+        for place, mask in enumerate(masks):
+            masses = mask[rows] if weights is None else mask[rows] * weights[rows]
+            totals[:, place] = np.bincount(labels, masses, len(totals))
+    return totals
+
+
+def gap_weights(space: "TableSpace", table: PreparedParts, weights: np.ndarray | None) -> Any:
+    """For each cluster and column. Rows with gaps are labelled again, so that no labels travel."""
+    if not table.filled:
+        return 0
+    each = weights_by_part(table.table, weights)
+    return sum(table.table.ask(_gap_weights, space, table.encode, each=each))
+
+
+def _pick(part: Part, rows: np.ndarray) -> pd.DataFrame:
+    return part.rows().iloc[rows - part.first].set_axis(rows)
+
+
+def rows_at(runner: Runner, rows: np.ndarray) -> pd.DataFrame:
+    """A few of the table's rows, in the order given."""
+    parts = np.searchsorted(np.cumsum(runner.heights), rows, "right")
+    each = {int(number): (np.unique(rows[parts == number]),) for number in np.unique(parts)}
+    return pd.concat(runner.ask(_pick, each=each)).loc[rows]

@@ -1,0 +1,137 @@
+"""Learning and typing a table's columns when its rows are in parts."""
+
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from seedbed.core.errors import InputError
+from seedbed.engine.parts import Each, Part, Runner
+from seedbed.tables.cells import Spelling, Typist
+from seedbed.tables.columns import kind_of
+from seedbed.tables.digests import Digest, chance_among, decide
+from seedbed.tables.frames import as_text, to_series
+from seedbed.tables.learning import Learnt, Wishes, holds_lists
+from seedbed.tables.tallies import Stretch
+
+_ROW = "the row with index"
+
+
+class Recipe(NamedTuple):
+    """How a part's column is to be read."""
+
+    place: int
+    kind: str
+    spelling: Spelling | None = None
+    code_of: dict[Any, int] | None = None
+
+    def stretch(self, frame: pd.DataFrame, weights: np.ndarray | None = None) -> Stretch:
+        cells, spelling = frame.iloc[:, self.place], self.spelling
+        if spelling is None and kind_of(cells) == "text":  # a gap can make objects of booleans
+            spelling = Spelling("text" if self.kind == "category" else self.kind)
+        return Stretch(cells.name, cells if spelling is None else retyped(cells, spelling), weights)
+
+
+def numbered(part: Part) -> pd.DataFrame:
+    """The part's table, indexed by the rows' numbers among all rows."""
+    return part.rows().set_axis(pd.RangeIndex(part.first, part.first + part.height))
+
+
+def retyped(cells: pd.Series, how: Spelling) -> pd.Series:
+    typed = Typist.read_as(cells.name, as_text(cells), how, lambda at: f"{_ROW} {cells.index[at]}")
+    return to_series(typed.values).set_axis(cells.index)
+
+
+@contextlib.contextmanager
+def placing_rows(runner: Runner) -> Iterator[None]:
+    """A part knows a faulty row by its number; the runner knows which file it is in."""
+    try:
+        yield
+    except InputError as error:
+        placed = re.sub(rf"{_ROW} (\d+)", lambda found: runner.place(int(found[1])), str(error))
+        raise InputError(placed) from None
+
+
+def weights_by_part(runner: Runner, weights: np.ndarray | None) -> Each | None:
+    if weights is None:
+        return None
+    return {n: (run,) for n, run in enumerate(np.split(weights, np.cumsum(runner.heights)[:-1]))}
+
+
+def _by_column(part: Part, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    calls = [(item,) for item in items]
+    return part.threads.map(task, calls, part.threads.usable(10 * part.height))
+
+
+def _joined(answers: Iterable[list[Any]]) -> list[Any]:
+    """Each column's tallies, joined in row order. One None makes the whole None."""
+    joined = next(answers := iter(answers))
+    for later in answers:
+        joined = [a and b and a.joined(b) for a, b in zip(joined, later, strict=True)]
+    return joined
+
+
+def _digests(part: Part, places: list[int], chance: float) -> list[Digest | None]:
+    frame = part.rows()
+
+    def digest(cells: pd.Series) -> Digest | None:
+        if holds_lists(cells):
+            return None
+        plain = Typist([]).read_plain(text := as_text(cells))
+        return Digest.of(text, part.first, plain and plain.values, chance)
+
+    return _by_column(part, digest, (frame.iloc[:, place] for place in places))
+
+
+def spellings_of(
+    runner: Runner, places: list[int], as_text: Collection[int] = (), expected: bool = False
+) -> dict[int, Spelling]:
+    """How each of these columns of text is to be read. Those that hold lists are left out."""
+    if not places:
+        return {}
+    found = _joined(runner.ask(_digests, places, chance_among(runner.heights.sum())))
+    digests = {place: each for place, each in zip(places, found, strict=True) if each}
+    return decide(digests, runner.sample.columns.tolist(), runner.place, as_text, expected)
+
+
+def _tallies(part: Part, asked: Mapping[Recipe, Any], weights: Any = None) -> list[Any]:
+    frame = numbered(part)
+    return _by_column(part, lambda recipe: asked[recipe](recipe.stretch(frame, weights)), asked)
+
+
+def values_of(part: Part, recipes: list[Recipe]) -> list[np.ndarray]:
+    frame = numbered(part)
+    return _by_column(part, lambda recipe: recipe.stretch(frame).values(recipe.code_of), recipes)
+
+
+def learn_over_parts(
+    runner: Runner, weights: np.ndarray | None, wishes: Wishes
+) -> tuple[list[Learnt | str], list[Recipe]]:
+    """An answer for each column, and recipes for those that are used. It takes 1 to 5 passes."""
+    series = dict(enumerate(cells for _, cells in runner.sample.items()))
+    kinds = {at: kind_of(cells) for at, cells in series.items() if at not in wishes.ignored}
+    texts = [place for place, kind in kinds.items() if kind == "text"]
+    spellings = spellings_of(runner, texts, wishes.forced)
+    answers: list[Learnt | str] = ["lists" if at in kinds else "ignored" for at in series]
+    asking, recipes = {}, []
+    for place, kind in kinds.items():
+        if (how := spellings.get(place)) or kind != "text":
+            recipe, note = Recipe(place, how.kind if how else kind, how), how.note if how else ""
+            asking[recipe] = wishes.learn(place, recipe.kind, series[place].dtype, note)
+    tallies, each = dict.fromkeys(asking), weights_by_part(runner, weights)
+    while True:
+        asked = {}
+        for recipe, tally in tallies.items():
+            try:
+                asked[recipe] = asking[recipe].send(tally)
+            except StopIteration as end:
+                answers[recipe.place] = end.value
+                if isinstance(end.value, Learnt):
+                    recipes.append(recipe._replace(code_of=end.value.code_of))
+        if not asked:
+            return answers, sorted(recipes, key=lambda recipe: recipe.place)
+        with placing_rows(runner):
+            tallies = dict(zip(asked, _joined(runner.ask(_tallies, asked, each=each)), strict=True))
