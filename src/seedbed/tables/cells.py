@@ -166,7 +166,6 @@ class Typist:
             raise InputError(f"dates must be 'dmy' or 'mdy'; got {dates!r}")
         self._columns, self._decimal, self._dates = list(columns), decimal, dates
         self._separator, self._name_row = separator, name_row
-        self.saw_decimal_commas = False
 
     def read(self, name: Any, cells: Any, expected: bool = False) -> Typed:
         """`expected` says that the column has to hold numbers or dates."""
@@ -269,7 +268,6 @@ class Typist:
         if not digits.equals(bare):
             notes.append("with thousands separators")
         if mark == ",":
-            self.saw_decimal_commas = True
             digits = pc.replace_substring(digits, ",", ".")
             notes.append("with decimal commas")
         whole = (_matches(digits, r"-?\d{1,18}") | ~column.present).all()

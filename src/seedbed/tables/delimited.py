@@ -4,8 +4,7 @@ import csv
 import io
 import itertools
 import re
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from seedbed.core.errors import InputError
 from seedbed.core.wording import counted
 from seedbed.tables.cells import are_values
-from seedbed.tables.files import Cells, Dialect, read_utf8
+from seedbed.tables.files import Dialect, NoRows
 from seedbed.tables.layout import TOP_ROWS, find_layout
 
 WHITESPACE = "whitespace"
@@ -62,9 +61,17 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=separator))
 
 
-def read_text(path: Path, dialect: Dialect) -> Cells:
-    notes: list[str] = []
-    data = read_utf8(path, dialect.encoding, notes)
+class Top(NamedTuple):
+    """What the top of a file says of all of it."""
+
+    text: bytes  #: all that stands above the first row of data
+    separator: str
+    header: list[str]
+    spaced: bool  #: whether a space follows each separator
+    notes: list[str]
+
+
+def read_top(data: bytes, dialect: Dialect) -> Top:
     ends = itertools.islice(_LINE_END.finditer(data), (dialect.skip or 0) + TOP_ROWS)
     starts = [0, *(end.end() for end in ends)]
     if len(starts) <= (dialect.skip or 0) + TOP_ROWS:
@@ -72,7 +79,7 @@ def read_text(path: Path, dialect: Dialect) -> Cells:
     starts = starts[dialect.skip or 0 :]
     lines = [data[a:b].decode().rstrip("\r\n") for a, b in itertools.pairwise(starts)]
     if not (written := [line for line in lines if line.strip()]):
-        raise InputError("it has no rows")
+        raise NoRows("it has no rows")
     separator = {"tab": "\t", "\\t": "\t", " ": WHITESPACE}.get(dialect.sep or "", dialect.sep)
     if separator is None:
         separator = _sniff_separator(written)
@@ -86,26 +93,29 @@ def read_text(path: Path, dialect: Dialect) -> Cells:
     else:
         raise InputError(f"the separator must be one character, tab or whitespace: {separator!r}")
     if not any(cell.strip() for row in rows for cell in row):
-        raise InputError("it has no rows")
+        raise NoRows("it has no rows")
     layout = find_layout(rows, dialect.header, None if dialect.skip is None else 0)
-    start, width = row_starts[layout.first_row], len(layout.header)
-    if not re.compile(rb"\S").search(data, start):
-        raise InputError("it has a header but no rows")
-    spaced = width > 1 and all(
+    start, several = row_starts[layout.first_row], len(layout.header) > 1
+    spaced = several and all(
         cell[:1] in " " for row in rows[layout.first_row :] for cell in row[1:]
     )
-    if separator == WHITESPACE or (spaced and f'{separator} "'.encode() in data):
-        columns = _parse_padded(data[start:], separator, width)
-    else:
-        columns = _parse(data, start, separator, width)
-        if data.find(b'"', start) >= 0 and data.count(b"\n", start) > len(columns[0]):
-            _check_quotes(data, start, separator, columns)
     separated = f"separated by {_SEPARATOR_NAMES.get(separator, separator)}"
-    notes.insert(0, separated if width > 1 else "one column")
-    return Cells(columns, layout.header, notes + layout.notes, separator, laid_out=True)
+    notes = [separated if several else "one column", *layout.notes]
+    return Top(data[:start], separator, layout.header, spaced, notes)
 
 
-def _parse(data: bytes, start: int, separator: str, width: int) -> list[Any]:
+def parse_rows(data: bytes, start: int, top: Top, lines_above: int = 0) -> list[Any]:
+    """The columns of whole rows from `start` on. `lines_above` came before `data`."""
+    separator, width = top.separator, len(top.header)
+    if separator == WHITESPACE or (top.spaced and f'{separator} "'.encode() in data):
+        return _parse_padded(data[start:], separator, width, lines_above)
+    columns = _parse(data, start, separator, width, lines_above)
+    if data.find(b'"', start) >= 0 and data.count(b"\n", start) > len(columns[0]):
+        _check_quotes(data, start, separator, columns, lines_above)
+    return columns
+
+
+def _parse(data: bytes, start: int, separator: str, width: int, above: int) -> list[Any]:
     from pyarrow import csv as arrow_csv
 
     names, ragged = [str(place) for place in range(width)], []
@@ -138,14 +148,14 @@ def _parse(data: bytes, start: int, separator: str, width: int) -> list[Any]:
     row = ragged[0]
     alone = re.compile(rb"(?<![^\r\n])" + re.escape(row.text.encode()) + rb"(?![^\r\n])")
     found = alone.search(data, start)
-    where = f"line {len(data[: found.start()].splitlines()) + 1}" if found else "a line"
+    where = f"line {above + len(data[: found.start()].splitlines()) + 1}" if found else "a line"
     raise InputError(
         f"{where} has {counted(row.actual_columns, 'cell')} where the table has {width}: "
         f"{row.text[:60]!r}; correct it, or set --sep or --skip"
     )
 
 
-def _check_quotes(data: bytes, start: int, separator: str, columns: list[Any]) -> None:
+def _check_quotes(data: bytes, start: int, separator: str, columns: list[Any], above: int) -> None:
     """Arrow lets a stray quotation mark swallow the rows after it."""
     if any(pc.any(pc.match_substring(cells, "\n")).as_py() for cells in columns):
         text = io.StringIO(data[start:].decode(), newline="")
@@ -154,11 +164,13 @@ def _check_quotes(data: bytes, start: int, separator: str, columns: list[Any]) -
             for _ in reader:
                 line = reader.line_num
         except csv.Error:
-            line += len(data[:start].splitlines()) + 1
+            line += above + len(data[:start].splitlines()) + 1
             raise InputError(f"line {line} has a quotation mark that is not closed") from None
 
 
-def _parse_padded(data: bytes, separator: str, width: int) -> list[Any]:
+def _parse_padded(data: bytes, separator: str, width: int, above: int) -> list[Any]:
+    if data.isspace():
+        return [pa.chunked_array([], pa.string())] * width
     frame = pd.read_csv(
         io.BytesIO(data),
         sep=r"\s+" if separator == WHITESPACE else separator,
@@ -170,5 +182,6 @@ def _parse_padded(data: bytes, separator: str, width: int) -> list[Any]:
     )
     short = frame.iloc[:, -1].isna().to_numpy() & (separator == WHITESPACE)
     if short.any() or frame.shape[1] != width:
-        raise InputError(f"data row {short.argmax() + 1} does not have the table's {width} cells")
+        row = f"data row {short.argmax() + 1}" + (f" after line {above}" if above else "")
+        raise InputError(f"{row} does not have the table's {width} cells")
     return [pa.chunked_array([pa.array(frame[name], pa.large_string())]) for name in frame]

@@ -1,15 +1,16 @@
 """What the readers of all formats share."""
 
 import bz2
+import codecs
+import contextlib
 import gzip
-import io
 import lzma
 import re
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -33,37 +34,66 @@ class Cells(NamedTuple):
     separator: str | None = None
     #: Whether people lay such files out, with empty rows and totals.
     laid_out: bool = False
+    last: bool = True  #: whether the file ends with these rows
 
 
-def _unzip(data: bytes) -> bytes:
-    archive = zipfile.ZipFile(io.BytesIO(data))
+class NoRows(InputError):
+    """A fault in one file, but none in one of many."""
+
+
+def _unzip(file: BinaryIO) -> Any:
+    archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
     if len(names) != 1:
         raise InputError(f"the archive must hold one file, but holds {len(names)}")
-    return archive.read(names[0])
+    return archive.open(names[0])
 
 
-UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-    ".zst": lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read(),
+UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.input_stream(file, "zstd"),
     ".zip": _unzip,
 }
 
 
-def read_utf8(path: Path, encoding: str | None, notes: list[str]) -> bytes:
-    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-    data = UNPACKERS.get(path.suffix.lower(), bytes)(data)
-    if encoding is None:
-        from charset_normalizer import from_bytes
+def format_of(path: Path) -> str:
+    """The suffix, under any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in UNPACKERS else path).suffix.lower()
 
-        likely = ["utf_8", "utf_16", "cp1252"]
-        guess = from_bytes(data, cp_isolation=likely, preemptive_behaviour=False).best()
-        if guess is None:
-            raise InputError("it is not UTF-8, UTF-16 or cp1252 text; name another with --encoding")
-        encoding = guess.encoding
-    if encoding != "utf_8":
-        notes.append(f"decoded as {encoding}")
-        data = data.decode(encoding).encode()
-    return data.removeprefix(b"\xef\xbb\xbf")
+
+def _byte_runs(path: Path, size: int | None) -> Iterator[bytes]:
+    with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+        stream = UNPACKERS.get(path.suffix.lower(), lambda file: file)(file)
+        while data := stream.read(size):
+            # The guess of an encoding is spoilt by half a character.
+            ending = [data[-1:]]
+            while size and not ending[-1][-1:].isascii() and len(ending) < 4096:
+                ending.append(stream.read(2))
+            yield data + b"".join(ending[1:])
+
+
+def utf8_runs(
+    path: Path, encoding: str | None, notes: list[str], size: int | None = None
+) -> Iterator[bytes]:
+    """The text as UTF-8, in runs of about `size` bytes or in one."""
+    decoder = None
+    for number, data in enumerate(_byte_runs(path, size)):
+        if encoding is None and (b"\0" in data or not data.isascii()):
+            from charset_normalizer import from_bytes
+
+            likely = ["utf_8", "cp1252"] if number else ["utf_8", "utf_16", "cp1252"]
+            guess = from_bytes(data, cp_isolation=likely, preemptive_behaviour=False).best()
+            if guess is None:
+                raise InputError(
+                    "it is not UTF-8, UTF-16 or cp1252 text; name another with --encoding"
+                )
+            encoding = guess.encoding
+        if encoding is not None and encoding != "utf_8" and decoder is None:
+            notes.append(f"decoded as {encoding}")
+            decoder = codecs.getincrementaldecoder(encoding)()
+        data = decoder.decode(data).encode() if decoder else data
+        yield data if number else data.removeprefix(codecs.BOM_UTF8)
+    if decoder:
+        decoder.decode(b"", final=True)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seedbed.core.errors import InputError
 from seedbed.core.wording import listed
-from seedbed.tables.files import Cells, Dialect, read_utf8
+from seedbed.tables.files import Cells, Dialect, utf8_runs
 from seedbed.tables.layout import TOP_ROWS, Layout, find_layout
 
 
@@ -76,7 +76,7 @@ def read_json_lines(path: Path, dialect: Dialect) -> Cells:
     import json
 
     notes: list[str] = []
-    data = read_utf8(path, dialect.encoding, notes)
+    data = b"".join(utf8_runs(path, dialect.encoding, notes))
     records = json.loads(data) if data.lstrip().startswith(b"[") else []
     if not all(isinstance(record, dict) for record in records):
         raise InputError("it is a JSON list, but not of objects")
@@ -106,7 +106,10 @@ def load_array(path: Path) -> np.ndarray:
 
 
 def read_array(path: Path, dialect: Dialect) -> Cells:
-    array = load_array(path)
+    return array_cells(load_array(path))
+
+
+def array_cells(array: np.ndarray) -> Cells:
     dtype = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
     columns = [pa.chunked_array([column.astype(dtype)]) for column in array.T]
     return Cells(columns, [""] * len(columns), [])

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from seedbed.core.errors import InputError
 from seedbed.core.wording import counted
 from seedbed.tables.cells import are_gaps, are_values
 from seedbed.tables.files import Cells
@@ -20,30 +19,39 @@ _FOOTNOTE = re.compile(r"(sources?|notes?|quelle) ?:.*|\*+ ?\w.* .*", re.I | re.
 _ROWS_JUDGED_BY = 20
 
 
-def data_rows(found: Cells, notes: list[str]) -> np.ndarray | None:
-    """The rows that hold data, or None if that is all of them. `notes` gains what was skipped."""
-    if not found.laid_out:
-        return None
-    columns, height = found.columns, len(found.columns[0])
-    empty = np.ones(height, bool)
-    for cells in columns:
-        if is_text(cells.type):
-            cells = pc.if_else(pc.utf8_is_space(cells), None, cells)
-        empty &= cells.is_null().to_numpy()
-        if not empty.any():
-            break
-    rows = np.flatnonzero(~empty)
-    if len(rows) < height:
-        notes.append(f"skipped {counted(height - len(rows), 'empty row')}")
-    if any(found.header) and len(columns) > 1 and not empty[0] and _holds_units(columns):
-        notes.append("skipped the row of units or dashes under the header")
-        rows = rows[1:]
-    while len(rows) > 2 and (what := _footer(columns, int(rows[-1]))):
-        notes.append(f"skipped data row {rows[-1] + 1}, which holds {what}")
-        rows = rows[:-1]
-    if not len(rows):
-        raise InputError("it has no rows")
-    return rows if len(rows) < height else None
+class Margins:
+    """Finds the data among one file's rows, which may come in several blocks."""
+
+    def __init__(self) -> None:
+        self._above, self._empty, self._notes = 0, 0, list[str]()
+
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped."""
+        return [f"skipped {counted(self._empty, 'empty row')}"] * bool(self._empty) + self._notes
+
+    def data_rows(self, found: Cells) -> np.ndarray | None:
+        """The next block's rows that hold data, or None if that is all of them."""
+        columns, height = found.columns, len(found.columns[0])
+        if not (found.laid_out and height):
+            return None
+        empty, above = np.ones(height, bool), self._above
+        for cells in columns:
+            if is_text(cells.type):
+                cells = pc.if_else(pc.utf8_is_space(cells), None, cells)
+            empty &= cells.is_null().to_numpy()
+            if not empty.any():
+                break
+        rows = np.flatnonzero(~empty)
+        self._above, self._empty = above + height, self._empty + height - len(rows)
+        headed = not above and any(found.header) and len(columns) > 1
+        if headed and not empty[0] and _holds_units(columns):
+            self._notes.append("skipped the row of units or dashes under the header")
+            rows = rows[1:]
+        while found.last and len(rows) > 2 and (what := _footer(columns, int(rows[-1]))):
+            self._notes.append(f"skipped data row {above + rows[-1] + 1}, which holds {what}")
+            rows = rows[:-1]
+        return rows if len(rows) < height else None
 
 
 def _texts(columns: list[Any], row: int) -> list[str]:

@@ -6,7 +6,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,12 @@ from python_calamine import CalamineError
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.core.wording import listed
+from seedbed.tables.blocks import read_text
 from seedbed.tables.cells import Typed, Typist, text_or_gap
-from seedbed.tables.delimited import read_text
-from seedbed.tables.files import UNPACKERS, Dialect
+from seedbed.tables.files import Dialect, format_of
 from seedbed.tables.formats import READERS
 from seedbed.tables.frames import is_text, to_series
-from seedbed.tables.margins import data_rows
+from seedbed.tables.margins import Margins
 from seedbed.tables.names import distinct_names, find_columns, places_of
 
 _UNREADABLE = (
@@ -44,6 +44,7 @@ class Source:
     header: list[str]  #: the names of `cells` as written
     rows: np.ndarray | None  #: the row of `cells` for each row of `table`, if they differ
     plain: dict[str, Any]  #: text columns of `cells`, typed where that loses nothing
+    whole: set[str]  #: the columns of whole numbers
     separator: str | None
     decimal: str
 
@@ -51,6 +52,10 @@ class Source:
     def surprises(self) -> list[str]:
         """The notes that say that something in the file was passed over."""
         return [note for note in self.notes if note.startswith("skipped ")]
+
+    def blocks(self) -> Iterator["Source"]:
+        """As for a scanned table."""
+        yield self
 
 
 @contextlib.contextmanager
@@ -117,29 +122,17 @@ def read_source(
     Names in `text` need not be in the file. They keep their marks for gaps too, since only a model
     knows whether NA is one of its levels.
     """
-    file = Path(path)
-    suffix = (file.with_suffix("") if file.suffix.lower() in UNPACKERS else file).suffix.lower()
+    file, margins = Path(path), Margins()
     with reading(path):
-        found = READERS.get(suffix, read_text)(file, dialect or Dialect())
-        if not found.columns or not len(found.columns[0]):
+        found = READERS.get(format_of(file), read_text)(file, dialect or Dialect())
+        rows = margins.data_rows(found) if found.columns else None
+        if not found.columns or not (height := len(found.columns[0] if rows is None else rows)):
             raise InputError("it has no rows")
-        notes = list(found.notes)
-        rows = data_rows(found, notes)
-    names = [name.strip() or f"C{place + 1}" for place, name in enumerate(found.header)]
-    if (unique := distinct_names(names)) != names:
-        notes.append("numbered the repeated column names")
-    names = unique
-    forced, ignored = (set(find_columns(each, names, str(path))) for each in (categorical, ignore))
-    if ignored:
-        notes.append(f"ignored {listed(names[place] for place in sorted(ignored))}")
-    untyped = range(len(names)) if text is True else set(places_of(text or (), names))
-    wanted = range(len(names)) if only is None else set(places_of(only, names))
-    if only is not None and None in wanted:
-        find_columns(only, names, str(path))
+    picks = Picks(found.header, str(path), categorical, ignore, only, text)
     columns = {
         place: cells if rows is None else cells.take(rows)
         for place, cells in enumerate(found.columns)
-        if place in wanted and place not in ignored
+        if place in picks.wanted
         if found.header[place].strip() or cells.null_count < len(cells)
     }
 
@@ -153,40 +146,90 @@ def read_source(
         cells = columns[place]
         if not is_text(cells.type):
             return Typed(cells)
-        if place in forced:
-            return Typed(text_or_gap(pc.utf8_trim_whitespace(cells)))
-        if place in untyped:
-            return Typed(text_or_gap(cells) if text is True else cells)
+        if place in picks.as_text:
+            return Typed(picks.untyped(place, cells))
         try:
-            return typist.read(names[place], cells)
+            return typist.read(picks.names[place], cells)
         except InputError as error:  # raised below, so that the first column's is the one shown
             return error
 
-    threads, height = Threads(), len(found.columns[0] if rows is None else rows)
+    threads, typed = Threads(), {}
     answers = threads.map(
         type_column, [(place,) for place in columns], threads.usable(100 * height)
     )
-    series, plain, units = {}, {}, {}
-    for place, typed in zip(columns, answers, strict=True):
-        if isinstance(typed, InputError):
-            raise typed
-        name = names[place]
-        series[name] = to_series(typed.values, as_category=place in forced)
-        if typed.note:
-            notes.append(f"{name}: {typed.note}")
-        if typed.plain and found.separator:  # other formats say for themselves what is text
-            plain[name] = typed.values
-        if typed.unit:
-            units[name] = typed.unit
-    table = pd.DataFrame(series, pd.RangeIndex(height), copy=False)
-    table.attrs["units"] = units
-    return Source(
-        table,
-        notes,
-        pa.table(found.columns, names=names),
-        found.header if any(found.header) else names,
-        rows,
-        plain,
-        found.separator,
-        "," if typist.saw_decimal_commas else ".",
-    )
+    for place, answer in zip(columns, answers, strict=True):
+        if isinstance(answer, InputError):
+            raise answer
+        typed[place] = answer
+    notes = [*found.notes, *margins.notes]
+    return picks.source(typed, height, notes, found.columns, rows, found.separator)
+
+
+class Picks:
+    """A file's columns: their names, which are wanted, and which stay text."""
+
+    def __init__(
+        self,
+        header: list[str],
+        path: str,
+        categorical: Collection[str] = (),
+        ignore: Collection[str] = (),
+        only: Collection[Any] | None = None,
+        text: Collection[Any] | bool = (),
+    ) -> None:
+        names, self.notes = names_of(header), list[str]()
+        self.names, self.header, self._all_text = names, header, text is True
+        if names != _filled_in(header):
+            self.notes.append("numbered the repeated column names")
+        self.forced, ignored = (set(find_columns(e, names, path)) for e in (categorical, ignore))
+        if ignored:
+            self.notes.append(f"ignored {listed(names[place] for place in sorted(ignored))}")
+        every = range(len(names))
+        self.as_text = {*self.forced, *(every if text is True else places_of(text or (), names))}
+        wanted = every if only is None else find_columns(only, names, path)
+        self.wanted = sorted(set(wanted) - ignored)
+
+    def untyped(self, place: int, cells: Any, regions: bool | None = None) -> Any:
+        if place in self.forced:
+            return text_or_gap(pc.utf8_trim_whitespace(cells), regions)
+        return text_or_gap(cells, regions) if self._all_text else cells
+
+    def table(self, values: Mapping[int, Any], height: int) -> pd.DataFrame:
+        series = {
+            self.names[place]: to_series(each, as_category=place in self.forced)
+            for place, each in values.items()
+        }
+        return pd.DataFrame(series, pd.RangeIndex(height), copy=False)
+
+    def source(
+        self,
+        typed: Mapping[int, Typed],
+        height: int,
+        notes: list[str],
+        columns: list[Any],
+        rows: np.ndarray | None,
+        separator: str | None,
+    ) -> Source:
+        named = {self.names[place]: each for place, each in typed.items()}
+        table = self.table({place: each.values for place, each in typed.items()}, height)
+        table.attrs["units"] = {name: each.unit for name, each in named.items() if each.unit}
+        return Source(
+            table,
+            [*notes, *self.notes, *(f"{name}: {e.note}" for name, e in named.items() if e.note)],
+            pa.table(columns, names=self.names),
+            self.header if any(self.header) else self.names,
+            rows,
+            # Other formats say for themselves what is text.
+            {name: each.values for name, each in named.items() if each.plain and separator},
+            {name for name, each in named.items() if pa.types.is_integer(each.values.type)},
+            separator,
+            "," if any(each.form == "," for each in named.values()) else ".",
+        )
+
+
+def names_of(header: list[str]) -> list[str]:
+    return distinct_names(_filled_in(header))
+
+
+def _filled_in(header: list[str]) -> list[str]:
+    return [name.strip() or f"C{place + 1}" for place, name in enumerate(header)]

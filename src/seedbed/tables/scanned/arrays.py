@@ -1,12 +1,19 @@
 """Runs of rows from a .npy file. They are read and not mapped: a map dies with a shortened file."""
 
+import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from seedbed.core.errors import InputError
+from seedbed.core.wording import counted
+from seedbed.tables.formats import array_cells
+from seedbed.tables.reading import Picks, Source
+from seedbed.tables.scanned import series
 from seedbed.tables.scanned.paths import Watched
+from seedbed.tables.scanned.series import Piece, Run, Scan
 
 
 def _fill(file: BinaryIO, offset: int, out: np.ndarray) -> None:
@@ -45,3 +52,50 @@ class ArrayFile(Watched):
                 _fill(file, self._start + first * self.width * size, rows)
                 if rows is not out:
                     out[:] = rows
+
+    def runs(self) -> Iterator[np.ndarray]:
+        step = max(1, series.BLOCK_BYTES // max(1, self.width * self.dtype.itemsize))
+        for first in range(0, self.height, step):
+            rows = np.empty((min(step, self.height - first), self.width), self.dtype)
+            self.read_into(rows, first)
+            yield rows
+
+
+def _read(runs: list[Run], sample: np.ndarray) -> np.ndarray:
+    rows, at = np.empty((sum(run[2] for run in runs), sample.shape[1]), sample.dtype), 0
+    for file, first, height in runs:
+        file.read_into(rows[at : at + height], first)
+        at += height
+    return rows
+
+
+class ArrayScan(Scan):
+    """The stores are files with a height, a width, a dtype and `read_into`."""
+
+    _piece_type = Piece
+
+    def __init__(self, files: list[Any]) -> None:
+        super().__init__(files, files)
+        first = self._stores[0]
+        for file in self._stores:
+            if file.width != first.width or not file.width:
+                raise InputError(
+                    f"{file.name} has {counted(file.width, 'column')}"
+                    + (f", but {first.name} has {first.width}" if file is not first else "")
+                )
+        dtype = functools.reduce(np.promote_types, {file.dtype for file in self._stores})
+        self.sample, self.notes = np.empty((0, first.width), dtype.newbyteorder("=")), []
+        self._row_bytes = first.width * dtype.itemsize
+
+    def _piece(self, runs: list[Run]) -> Piece:
+        read = functools.partial(_read, runs, self.sample)
+        return self._piece_type(sum(run[2] for run in runs), read, [run[0] for run in runs])
+
+    def place(self, row: int) -> str:
+        ((file, first, _),) = self._runs(row, row + 1)
+        return f"row {first} of {file.name}"
+
+    def blocks(self) -> Iterator[Source]:
+        picks = Picks([""] * self.shape[1], "")
+        for piece in self.cut(series.BLOCK_BYTES):
+            yield picks.source({}, piece.height, [], array_cells(piece.read()).columns, None, None)

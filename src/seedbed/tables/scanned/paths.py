@@ -57,9 +57,8 @@ class Watched:
             self.stamp = self._stamp()
 
     def _stamp(self) -> tuple[int, int, int]:
-        status = self.path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError("it is not an ordinary file, so it cannot be read more than once")
+        if str(self.name) == "-" or not stat.S_ISREG((status := self.path.stat()).st_mode):
+            return 0, 0, 0  # a pipe
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     def check(self) -> None:
@@ -68,10 +67,15 @@ class Watched:
                 raise InputError("it has changed since it was first opened")
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[BinaryIO]:
+    def reading(self) -> Iterator[None]:
         """A change explains any other failure, so it is the one reported."""
         try:
-            with reading(self.name), self.path.open("rb") as file:
-                yield file
+            with reading(self.name):
+                yield
         finally:
             self.check()
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with self.reading(), self.path.open("rb") as file:
+            yield file

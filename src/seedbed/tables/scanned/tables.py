@@ -1,0 +1,223 @@
+"""Scanned tables. Files are parsed once, and their cells and values kept in a working copy."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from seedbed.core.errors import InputError
+from seedbed.core.threads import Threads
+from seedbed.tables.cells import Spelling, Typed, Typist, kind_held
+from seedbed.tables.digests import Digest, decide
+from seedbed.tables.files import Dialect
+from seedbed.tables.frames import is_text
+from seedbed.tables.reading import Picks, Source
+from seedbed.tables.scanned.paths import Watched
+from seedbed.tables.scanned.raw import Block, Raw, in_type
+from seedbed.tables.scanned.series import CopiedPiece, Piece, Run, Scan
+from seedbed.tables.scanned.spill import Span, Spill
+
+#: What a cell may take once it is encoded, beside copies of the table.
+_ENCODED_BYTES = 32
+
+
+@dataclass
+class Stored:
+    """A block in the working copy. Columns are named by their places."""
+
+    first: int  #: the number of its first row of data
+    height: int
+    above: int  #: the rows before it, data or not
+    files: list[Watched]
+    cells: Span  #: as written; also "kept", unless all rows are data
+    values: list[Span] = field(default_factory=list)  #: of text that is read as something else
+
+
+class TableScan(Scan):
+    def __init__(
+        self,
+        paths: list[Path],
+        dialect: Dialect,
+        decimal: str | None = None,
+        dates: str | None = None,
+        **choices: Any,
+    ) -> None:
+        files = [Watched(path) for path in paths]
+        self._raw, self._spill, self._threads = Raw(files, dialect), Spill(), Threads()
+        self._forms: dict[str, Any] = {"decimal": decimal, "dates": dates}
+        self._digests: dict[int, Digest] = {}
+        self._written: set[int] = set()  # the places of columns that are not empty
+        self._blocks, self._rows_read = list[Stored](), 0
+        for block in self._raw.blocks():
+            if not self._blocks:
+                self._picks = Picks(self._raw.header, str(block.files[0].name), **choices)
+                self._forms["separator"] = self._raw.separator
+            self._store(block)
+        super().__init__(files, self._blocks)
+        picks = self._picks
+        places = [at for at in picks.wanted if picks.header[at].strip() or at in self._written]
+        digests = {at: self._digests[at] for at in places if at in self._digests}
+        spellings = decide(digests, picks.names, self.place, picks.as_text, **self._forms)
+        self._typed = self._type_all(places, spellings)
+        top = self._source([], self._raw.widened([pa.nulls(0)] * len(picks.names)), None)
+        self.sample, self.notes = top.table, top.notes
+        self.sample.attrs["notes"] = self.notes
+
+    def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
+        calls = [(place,) for place in places]
+        answers = self._threads.map(task, calls, self._threads.usable(100 * height))
+        return dict(zip(places, answers, strict=True))
+
+    def _store(self, block: Block) -> None:
+        """Plain columns are typed at once. Of all text, a digest is kept."""
+        last = self._blocks[-1] if self._blocks else None
+        height, whole = block.height, block.kept.all()
+        first, typist = last.first + last.height if last else 0, Typist([], **self._forms)
+        above, self._rows_read = self._rows_read, self._rows_read + len(block.kept)
+
+        def examine(place: int) -> Any:
+            cells = block.columns[place] if whole else block.columns[place].filter(block.kept)
+            if cells.null_count < height:
+                self._written.add(place)
+            if not is_text(self._raw.types[place]):
+                return None
+            cells = cells if is_text(cells.type) else in_type(cells, pa.large_string())
+            typed = None if place in self._picks.as_text else typist.read_plain(cells)
+            known = self._digests.get(place)
+            digest = Digest.of(cells, first, typed and typed.values, known.chance if known else 1)
+            self._digests[place] = known.joined(digest) if known else digest
+            return typed and typed.values
+
+        plain = self._each(examine, self._picks.wanted, height)
+        cells = {str(place): cells for place, cells in enumerate(block.columns)}
+        span = self._spill.put(cells | ({} if whole else {"kept": block.kept}), block.files[0].name)
+        self._blocks.append(stored := Stored(first, height, above, block.files, span))
+        self._add_values(stored, plain)
+
+    def _add_values(self, stored: Stored, values: dict[int, Any]) -> None:
+        if found := {str(place): each for place, each in values.items() if each is not None}:
+            stored.values.append(self._spill.put(found, stored.files[0].name))
+
+    def _load(self, stored: Stored, places: Any) -> dict[int, Any]:
+        """The rows of data, each column as far as it has been typed."""
+        cells, values = self._spill.get(stored.cells), dict[str, Any]()
+        for span in stored.values:
+            values |= self._spill.get(span)
+        if (kept := cells.get("kept")) is not None:
+            cells = {key: cells[key].filter(kept) for key in map(str, places) if key not in values}
+        return {place: values.get(str(place), cells.get(str(place))) for place in places}
+
+    def _type_all(self, places: list[int], spellings: dict[int, Spelling]) -> dict[int, Typed]:
+        """Types what was not plain. It gives each column, empty, in a type that suits all."""
+        types = {at: pa.null() if at in spellings else self._raw.types[at] for at in places}
+        plain = {at for at, how in spellings.items() if how.kind != "text"}
+        self._gapped, size = set[int](), 0
+        for stored in self._stores:
+            values = self._load(stored, places)
+            stale = [at for at, how in spellings.items() if not _is_read(values[at], how)]
+            retype = functools.partial(
+                self._retype, stored, self._spill.get(stored.cells), spellings
+            )
+            typed = self._each(retype, stale, stored.height)
+            for each in typed.values():
+                if isinstance(each, InputError):
+                    raise each
+            plain -= {place for place, each in typed.items() if not each.plain}
+            new = {place: each.values for place, each in typed.items()}
+            self._add_values(stored, {at: v for at, v in new.items() if not v.equals(values[at])})
+            for place, each in (values | new).items():
+                size += each.nbytes
+                if each.null_count:
+                    self._gapped.add(place)
+                if place in spellings and types[place] != pa.float64():
+                    types[place] = pa.large_string() if is_text(each.type) else each.type
+        self._row_bytes = 2 * size // self._firsts[-1] + _ENCODED_BYTES * max(1, len(places))
+        hows = {place: spellings.get(place, Spelling()) for place in places}
+        return {
+            at: Typed(pa.nulls(0, types[at]), how.note, at in plain, how.unit, how.form)
+            for at, how in hows.items()
+        }
+
+    def _retype(self, stored: Stored, raw: Any, hows: Any, place: int) -> Typed | InputError:
+        cells, picks = raw[str(place)], self._picks
+        cells = cells.filter(raw["kept"]) if "kept" in raw else cells
+        cells = cells if is_text(cells.type) else in_type(cells, pa.large_string())
+        if place in picks.as_text:
+            return Typed(_chunked(picks.untyped(place, cells, hows[place].has_regions)))
+        try:
+            typed = Typist.read_as(
+                picks.names[place], cells, hows[place], lambda at: self.place(stored.first + at)
+            )
+        except InputError as error:  # raised by the caller, so that the first column's is shown
+            return error
+        return typed._replace(values=_chunked(typed.values))
+
+    def _source(self, runs: list[Run], cells: list[Any], rows: np.ndarray | None) -> Source:
+        values, height = self._values(runs), sum(run[2] for run in runs)
+        typed = {at: each._replace(values=values[at]) for at, each in self._typed.items()}
+        notes, separator = list(self._raw.notes), self._raw.separator
+        source = self._picks.source(typed, height, notes, cells, rows, separator)
+        self._as_if_whole(source.table)
+        return source
+
+    def _values(self, runs: list[Run]) -> dict[int, Any]:
+        chunks: dict[int, list[Any]] = {place: [] for place in self._typed}
+        for stored, first, height in runs:
+            for place, values in self._load(stored, chunks).items():
+                dtype = self._typed[place].values.type
+                chunks[place] += in_type(values.slice(first, height), dtype).chunks
+        return {
+            at: pa.chunked_array(each, self._typed[at].values.type) for at, each in chunks.items()
+        }
+
+    def _as_if_whole(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A gap anywhere in a column changes its dtype in pandas."""
+        for number, (place, dtype) in enumerate(zip(self._typed, table.dtypes, strict=True)):
+            if place in self._gapped and dtype.kind in "iub":
+                wider: Any = "boolean" if dtype.kind == "b" else np.float64
+                table.isetitem(number, table.iloc[:, number].astype(wider).array)
+        return table
+
+    def _read(self, runs: list[Run]) -> pd.DataFrame:
+        for file in _files_of(runs):
+            file.check()
+        table = self._picks.table(self._values(runs), sum(run[2] for run in runs))
+        self._as_if_whole(table).attrs = self.sample.attrs
+        return table
+
+    def _piece(self, runs: list[Run]) -> Piece:
+        read = functools.partial(self._read, runs)
+        return CopiedPiece(sum(run[2] for run in runs), read, _files_of(runs))
+
+    def place(self, row: int) -> str:
+        ((stored, row, _),) = self._runs(row, row + 1)
+        if (kept := self._spill.get(stored.cells).get("kept")) is not None:
+            row = np.flatnonzero(kept)[row]
+        return self._raw.place(stored.above + row)
+
+    def blocks(self) -> Iterator[Source]:
+        for stored in self._blocks:
+            cells = self._spill.get(stored.cells)
+            rows = np.flatnonzero(cells.pop("kept")) if "kept" in cells else None
+            runs = [(stored, 0, stored.height)] * bool(stored.height)
+            yield self._source(runs, self._raw.widened(list(cells.values())), rows)
+
+
+def _files_of(runs: list[Run]) -> list[Watched]:
+    return list(dict.fromkeys(file for stored, _, _ in runs for file in stored.files))
+
+
+def _chunked(values: Any) -> Any:
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
+def _is_read(values: Any, how: Spelling) -> bool:
+    """Whether values that were typed as plain are what the whole column calls for."""
+    if values.type == pa.float64():
+        return how.kind == "number" and how.form != ","
+    return values.type in (pa.int64(), pa.timestamp("us")) and kind_held(values) == how.kind

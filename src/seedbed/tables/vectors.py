@@ -1,0 +1,94 @@
+"""Embeddings: columns whose cells are lists of numbers, all of one length."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seedbed.core.errors import InputError
+from seedbed.core.wording import listed
+
+#: Shorter lists are likelier to be a position or a range, unless their name says otherwise.
+_LEAST_LENGTH = 16
+_NAME = re.compile(r"emb|vec|feature", re.IGNORECASE)
+ROWS_JUDGED_BY = 100
+
+
+def is_number_list(dtype: Any) -> bool:
+    """Lists of wider integers are tokens or keys."""
+    dtype, kinds = getattr(dtype, "storage_type", dtype), pa.types
+    if not (kinds.is_list(dtype) or kinds.is_large_list(dtype) or kinds.is_fixed_size_list(dtype)):
+        return False
+    return kinds.is_floating(dtype.value_type) or dtype.value_type in (pa.int8(), pa.uint8())
+
+
+def _lists(cells: Any) -> Any:
+    return cells.cast(cells.type.storage_type) if hasattr(cells.type, "storage_type") else cells
+
+
+def find_embedding(tops: Mapping[Any, Any], alone: bool) -> tuple[Any, int] | None:
+    """The name and length of the embedding among these lists of numbers, by their top cells."""
+    found = {}
+    for name, cells in tops.items():
+        lengths = np.asarray(pc.list_value_length(_lists(cells)).drop_null())
+        usual = int(np.median(lengths)) if len(lengths) else 0
+        named = alone or _NAME.search(str(name))
+        if usual >= (1 if named else _LEAST_LENGTH) and (lengths == usual).mean() > 0.5:
+            found[name] = usual
+    if len(found) > 1:
+        raise InputError(f"columns {listed(found)} are all embeddings; ignore all but one")
+    return next(iter(found.items()), None)
+
+
+def as_matrix(name: Any, cells: Any, width: int, name_row: Callable[[int], str]) -> np.ndarray:
+    """The cells as rows. One chunk is not copied."""
+    lengths = np.asarray(pc.list_value_length(cells := _lists(cells)).fill_null(0))
+    if (odd := lengths != width).any():
+        row = int(odd.argmax())
+        raise InputError(
+            f"column {name!r} holds lists of {width} numbers, "
+            f"but has {lengths[row] or 'none'} in {name_row(row)}"
+        )
+    if (values := pc.list_flatten(cells)).null_count:
+        row = pc.index(values.is_null(), True).as_py() // width
+        raise InputError(f"column {name!r} has a gap in the list in {name_row(row)}")
+    return values.to_numpy().reshape(-1, width)
+
+
+def embedding_in(table: Any) -> np.ndarray | None:
+    """The embedding of a pandas, polars or Arrow table, if it has one."""
+    if by_pandas := hasattr(table, "iloc"):
+        kinds = enumerate(table.dtypes.tolist())
+        series = (table.iloc[:, place] for place, dtype in kinds if dtype.kind == "O")
+        columns = {each.name: each for each in series if each.dtype != "str"}
+        tops = {name: _top_as_lists(each) for name, each in columns.items()}
+    else:
+        table = pa.table(table)
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        tops = {name: cells[:ROWS_JUDGED_BY] for name, cells in columns.items()}
+    tops = {name: top for name, top in tops.items() if top is not None and is_number_list(top.type)}
+    if not (found := find_embedding(tops, alone=table.shape[1] == 1)):
+        return None
+    name, width = found
+    cells = columns[name]
+    if by_pandas:
+        try:
+            cells = pa.array(
+                cells, pa.large_list(_lists(tops[name]).type.value_type), from_pandas=True
+            )
+        except pa.ArrowException as error:
+            raise InputError(f"column {name!r} must hold only lists of numbers: {error}") from None
+    return as_matrix(name, cells, width, "row {}".format)
+
+
+def _top_as_lists(cells: Any) -> Any:
+    top = cells.iloc[:ROWS_JUDGED_BY]
+    if not any(isinstance(cell, list | tuple | np.ndarray) for cell in top.tolist()):
+        return None
+    try:
+        return pa.array(top, from_pandas=True)
+    except pa.ArrowException:  # lists of anything else
+        return None
