@@ -24,3 +24,20 @@ def data_file():
         return folder / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def _cluster():
+    import clusters
+
+    cluster, client = clusters.start()
+    with cluster, client:
+        yield client
+
+
+@pytest.fixture
+def client(_cluster):
+    """Two Dask workers, which are the scheduler in use until the test ends."""
+    _cluster.wait_for_workers(2, timeout=60)
+    with _cluster.as_current():
+        yield _cluster

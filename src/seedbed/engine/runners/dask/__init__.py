@@ -1,0 +1,1 @@
+"""The runner for Dask arrays and data frames."""

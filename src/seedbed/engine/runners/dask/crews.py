@@ -1,0 +1,206 @@
+"""Who holds the parts: the workers of a cluster, or this process."""
+
+import asyncio
+import contextlib
+import pickle
+import time
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, Protocol
+
+import cloudpickle
+from dask.task_spec import DataNode
+
+from seedbed.core.threads import Threads
+from seedbed.engine.runners.dask.host import Errand, Host, Lost, Reply, Seat
+from seedbed.engine.runners.dask.partitions import Partitions, computed, new_name
+
+#: A worker with this many times its share of the rows hands some over.
+_OVERLOADED = 1.2
+_SECONDS_BETWEEN_TASKS = 5
+
+
+class Crew(Protocol):
+    def homes(self) -> list[str]:
+        """The name of each part's host, once all have one. A lost name is never used again."""
+
+    def send(self, errand: Errand, shares: dict[str, list[int]]) -> list[Reply | None]:
+        """Have each host visit its share of the parts. None stands for a host that was lost."""
+
+    def drop(self, keepers: str) -> None: ...
+
+    def held(self) -> Partitions:
+        """Tasks that give the rows without computing them again."""
+
+
+class LocalCrew:
+    """For Dask's own threads. Rows that do not fit are computed again for each visit."""
+
+    def __init__(
+        self, partitions: Partitions, seats: list[Seat], get: Any, threads: Threads, fit: bool
+    ) -> None:
+        graph, keys = partitions.graph, partitions.keys
+        fetch: Callable[[Hashable], Any] = partial(computed, get, graph)
+        if fit:
+            stored = dict(zip(keys, get(graph, keys), strict=True))
+            fetch, graph = stored.__getitem__, {key: DataNode(key, stored[key]) for key in keys}
+        self._host, self._seats = Host(fetch, threads), seats
+        self._held = partitions._replace(graph=graph)
+
+    def drop(self, keepers: str) -> None:
+        self._host.drop(keepers)
+
+    def held(self) -> Partitions:
+        return self._held
+
+    def homes(self) -> list[str]:
+        return ["here"] * len(self._seats)
+
+    def send(self, errand: Errand, shares: dict[str, list[int]]) -> list[Reply | None]:
+        return [
+            self._host.run(errand, numbers, {number: self._seats[number] for number in numbers})
+            for numbers in shares.values()
+        ]
+
+
+async def _stored(worker: Any, key: Hashable) -> Any:
+    if key not in worker.data:
+        raise Lost
+    return worker.data[key]
+
+
+def _fetch(worker: Any, key: Hashable) -> Any:
+    # Rows stay in the worker's own store, which may spill them and belongs to its event loop.
+    return asyncio.run_coroutine_threadsafe(_stored(worker, key), worker.loop.asyncio_loop).result()
+
+
+class WorkerHost(Host):
+    """A Dask actor: it is never moved or spilled, and ends with its future or its client."""
+
+    def __init__(self) -> None:
+        from distributed import get_worker
+
+        worker = get_worker()
+        super().__init__(partial(_fetch, worker), Threads(worker.state.nthreads))
+
+    def receive(self, message: bytes) -> bytes:
+        return cloudpickle.dumps(self.run(*pickle.loads(message)))
+
+
+def _itself(rows: Any) -> Any:
+    return rows
+
+
+class ClusterCrew:
+    def __init__(self, partitions: Partitions, seats: list[Seat], client: Any) -> None:
+        self._client, self._seats = client, list(seats)
+        self._rows = client.get(partitions.graph, partitions.keys, sync=False)
+        self._layout = partitions._replace(graph={})
+        self._homes = [""] * len(seats)
+        self._hosts: dict[str, tuple[str, Any, Any]] = {}  #: address, future and actor, by name
+        self._unannounced: set[int] = set()
+        self._last_task = time.monotonic()
+
+    def homes(self) -> list[str]:
+        while homeless := [n for n, home in enumerate(self._homes) if home not in self._hosts]:
+            self._settle(homeless)
+        return list(self._homes)
+
+    def _holders(self, numbers: list[int]) -> dict[int, list[str]]:
+        """Wait for these parts, which Dask computes again if they were lost."""
+        futures = [self._rows[number] for number in numbers]
+        for future in futures:
+            if future.exception() or future.cancelled():
+                future.result()
+        holders = self._client.who_has(futures)
+        return {number: sorted(holders[self._rows[number].key]) for number in numbers}
+
+    def _settle(self, numbers: list[int]) -> None:
+        """Give parts to the workers that have them, except for those that have too many."""
+        holders, threads = self._holders(numbers), self._client.nthreads()
+        loads = dict.fromkeys(threads, 0.0)
+        for seat, home in zip(self._seats, self._homes, strict=True):
+            if home in self._hosts and (address := self._hosts[home][0]) in loads:
+                loads[address] += seat.height / threads[address]
+        fair = sum(seat.height for seat in self._seats) / max(1, sum(threads.values()))
+        chosen, moved = {}, []
+        for number in numbers:
+            if not (near := [address for address in holders[number] if address in loads]):
+                continue
+            after = {a: loads[a] + self._seats[number].height / threads[a] for a in loads}
+            address, idlest = min(near, key=after.__getitem__), min(after, key=after.__getitem__)
+            if after[address] > max(_OVERLOADED * fair, after[idlest]):
+                address, key = idlest, new_name("moved")
+                self._rows[number] = self._client.submit(
+                    _itself,
+                    self._rows[number],
+                    key=key,
+                    workers=[address],
+                    allow_other_workers=True,
+                )
+                self._seats[number] = self._seats[number]._replace(key=key)
+                moved.append(number)
+            chosen[number], loads[address] = address, after[address]
+        for number, addresses in self._holders(moved).items() if moved else ():
+            chosen[number] = addresses[0] if addresses else ""
+        self._hire(set(chosen.values()) - {""})
+        names = {address: name for name, (address, _, _) in self._hosts.items()}
+        for number, address in chosen.items():
+            self._homes[number] = names.get(address, "")
+        self._unannounced.update(chosen)
+
+    def _hire(self, addresses: set[str]) -> None:
+        """Start a host on each of these workers that has none and is still there."""
+        from distributed import Actor
+
+        starting = {
+            address: self._client.submit(
+                WorkerHost, key=new_name("host"), workers=[address], actor=True
+            )
+            for address in addresses - {address for address, _, _ in self._hosts.values()}
+        }
+        for address, future in starting.items():
+            while not future.done() and address in self._client.nthreads():
+                with contextlib.suppress(TimeoutError):
+                    future.exception(timeout=1)
+            if future.status == "finished":
+                with self._client.as_current():
+                    actor = Actor(WorkerHost, address, future.key)
+                self._hosts[future.key] = address, future, actor
+            elif address in self._client.nthreads():
+                future.result()
+
+    def send(self, errand: Errand, shares: dict[str, list[int]]) -> list[Reply | None]:
+        if time.monotonic() - self._last_task > _SECONDS_BETWEEN_TASKS:
+            # The scheduler does not see calls to actors, and may shut down what looks idle.
+            self._last_task, self._awake = time.monotonic(), self._client.submit(int, pure=False)
+        calls = {}
+        for name, numbers in shares.items():
+            seats = {n: self._seats[n] for n in self._unannounced.intersection(numbers)}
+            share = errand._replace(order=errand.order.only(numbers))
+            with contextlib.suppress(RuntimeError):  # an actor that is known to be lost
+                calls[name] = self._hosts[name][2].receive(pickle.dumps((share, numbers, seats)))
+            self._unannounced.difference_update(seats)
+        return [self._reply(name, calls.get(name)) for name in shares]
+
+    def _reply(self, name: str, call: Any) -> Reply | None:
+        while call is not None and self._hosts[name][1].status == "finished":
+            try:
+                return pickle.loads(call.result(timeout=0.25))
+            except TimeoutError:
+                if call.done():
+                    break
+            except (Lost, OSError):
+                break
+        # It may have made the change or not, so nothing that it keeps is used again.
+        del self._hosts[name]
+        return None
+
+    def drop(self, keepers: str) -> None:
+        for _, _, actor in list(self._hosts.values()):
+            with contextlib.suppress(RuntimeError):
+                actor.drop(keepers)
+
+    def held(self) -> Partitions:
+        graph = {future.key: future for future in self._rows}
+        return self._layout._replace(graph=graph, keys=[future.key for future in self._rows])

@@ -1,0 +1,1 @@
+"""Kernels for sums that do not depend on their order."""
