@@ -45,10 +45,17 @@ def live_tallies():
     return len(tallies)
 
 
+def tallies_made():
+    return Tally.made
+
+
 class Tally:
     """A running figure for each row, in which the order and number of changes both show."""
 
+    made = 0
+
     def __init__(self, part, start):
+        Tally.made += 1
         self.part, self.values = part, part.zeros(part.height, np.float64)
         self.values[:] = start
         tallies.add(self)

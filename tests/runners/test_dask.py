@@ -151,6 +151,20 @@ def test_dead_workers_change_no_bit(client, unjoined, tmp_path, monkeypatch):
     assert (tmp_path / "killed").exists()
 
 
+@pytest.mark.parametrize("height", [60, 6000])  # answers smaller than the log, and larger
+def test_collected_answers_are_not_made_again_unless_lost(client, unjoined, height):
+    keepers = opened(da.ones((height, 2), chunks=(height // 4, 2))).keep(Tally, 1.0)
+    keepers.change_and_add_up(Tally.step, np.full(100, 3.0))
+    made = client.run(visits.tallies_made)
+    collected = keepers.collect(Tally.read, dtype=float)
+    del keepers
+    assert_array_equal(collected, np.full(height, 4.0))
+    assert client.run(visits.tallies_made) == made
+    if height > 60:
+        clusters.kill_one(client)
+        assert_array_equal(collected, np.full(height, 4.0))
+
+
 def test_what_is_dropped_leaves_the_cluster(client, unjoined):
     gc.collect()  # what the tracebacks of earlier tests still hold
     runner = opened(da.from_array(X, (6, 3)) + 1)

@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any, Protocol
 
 import cloudpickle
-from dask.task_spec import DataNode
 
 from seedbed.core.threads import Threads
-from seedbed.engine.runners.dask.host import Errand, Host, Lost, Reply, Seat
+from seedbed.engine.runners.dask.host import Errand, Host, Lost, Order, Reply, Seat, from_scratch
 from seedbed.engine.runners.dask.partitions import Partitions, computed, new_name
 
 #: A worker with this many times its share of the rows hands some over.
@@ -41,11 +40,11 @@ class LocalCrew:
     ) -> None:
         graph, keys = partitions.graph, partitions.keys
         fetch: Callable[[Hashable], Any] = partial(computed, get, graph)
+        self._held = partitions
         if fit:
             stored = dict(zip(keys, get(graph, keys), strict=True))
-            fetch, graph = stored.__getitem__, {key: DataNode(key, stored[key]) for key in keys}
+            fetch, self._held = stored.__getitem__, partitions.holding(stored[key] for key in keys)
         self._host, self._seats = Host(fetch, threads), seats
-        self._held = partitions._replace(graph=graph)
 
     def drop(self, keepers: str) -> None:
         self._host.drop(keepers)
@@ -91,6 +90,20 @@ def _itself(rows: Any) -> Any:
     return rows
 
 
+def _wait_for(futures: list[Any]) -> None:
+    for future in futures:
+        if future.exception() or future.cancelled():
+            future.result()
+
+
+def _kept_or_remade(name: str, host: str, seat: Seat, number: int, orders: bytes, rows: Any) -> Any:
+    from distributed import get_worker
+
+    actor: Any = get_worker().state.actors.get(host)
+    answer = actor and actor.kept(name).get(number)
+    return from_scratch(seat, number, pickle.loads(orders), rows) if answer is None else answer
+
+
 class ClusterCrew:
     def __init__(self, partitions: Partitions, seats: list[Seat], client: Any) -> None:
         self._client, self._seats = client, list(seats)
@@ -108,10 +121,7 @@ class ClusterCrew:
 
     def _holders(self, numbers: list[int]) -> dict[int, list[str]]:
         """Wait for these parts, which Dask computes again if they were lost."""
-        futures = [self._rows[number] for number in numbers]
-        for future in futures:
-            if future.exception() or future.cancelled():
-                future.result()
+        _wait_for(futures := [self._rows[number] for number in numbers])
         holders = self._client.who_has(futures)
         return {number: sorted(holders[self._rows[number].key]) for number in numbers}
 
@@ -202,5 +212,26 @@ class ClusterCrew:
                 actor.drop(keepers)
 
     def held(self) -> Partitions:
-        graph = {future.key: future for future in self._rows}
-        return self._layout._replace(graph=graph, keys=[future.key for future in self._rows])
+        return self._as_partitions(self._rows)
+
+    def _as_partitions(self, futures: list[Any]) -> Partitions:
+        keys = [future.key for future in futures]
+        return self._layout._replace(graph=dict(zip(keys, futures, strict=True)), keys=keys)
+
+    def hand_over(self, name: str, orders: list[Order]) -> Partitions:
+        """Give Dask the answers kept under this name, and the orders that would make them again."""
+        submit, homes = self._client.submit, self.homes()
+        recipe = submit(_itself, pickle.dumps(orders), key=new_name("recipe"))
+        futures = [
+            submit(
+                partial(_kept_or_remade, name, home, self._seats[number], number),
+                recipe,
+                self._rows[number],
+                key=(name, number),
+                workers=[self._hosts[home][0]],
+                allow_other_workers=True,
+            )
+            for number, home in enumerate(homes)
+        ]
+        _wait_for(futures)
+        return self._as_partitions(futures)

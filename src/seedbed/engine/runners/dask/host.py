@@ -77,7 +77,8 @@ class Errand(NamedTuple):
 
     order: Order
     outcome: str  #: "keep", "return", "add" or "forget"
-    keepers: str | None = None  #: the name of those to make or to call
+    keepers: str | None = None  #: the name of those to call, if not the parts themselves
+    kept_as: str = ""
     most_bytes: float = np.inf  #: parts are left for later once the answers pass this
 
 
@@ -107,14 +108,16 @@ class Host:
         self._parts: dict[int, DaskPart] = {}
         self._keepers: dict[str, dict[int, Any]] = {}
 
+    def kept(self, name: str) -> dict[int, Any]:
+        return self._keepers.get(name, {})
+
     def drop(self, keepers: str) -> None:
         self._keepers.pop(keepers, None)
 
     def run(self, errand: Errand, numbers: list[int], new_seats: dict[int, Seat]) -> Reply:
         for number, seat in new_seats.items():
             self._parts[number] = DaskPart(seat, self._fetch, self._threads)
-        kept = self._keepers.setdefault(errand.keepers, {}) if errand.keepers else self._parts
-        subjects = self._parts if errand.outcome == "keep" else kept
+        subjects = self._keepers.get(errand.keepers, {}) if errand.keepers else self._parts
         call, reply, size = errand.order.opened(), Reply({}, [], {}), 0
 
         def visit(number: int) -> Any:
@@ -135,7 +138,7 @@ class Host:
                 if number in reply.failures:
                     break
                 if errand.outcome == "keep":
-                    kept[number] = answer
+                    self._keepers.setdefault(errand.kept_as, {})[number] = answer
                 elif errand.outcome == "add":
                     reply.totals.extend(Total() for _ in answer[len(reply.totals) :])
                     for total, term in zip(reply.totals, answer, strict=True):
@@ -150,7 +153,7 @@ def _same(rows: Any, key: Hashable) -> Any:
     return rows
 
 
-def from_scratch(seat: Seat, number: int, orders: list[Order], dtype: Any, rows: Any) -> Any:
+def from_scratch(seat: Seat, number: int, orders: list[Order], rows: Any) -> Any:
     """An ordinary task: the last order's answer, after the others have made a keeper for it."""
     subject = DaskPart(seat, partial(_same, rows), Threads(1))
     if len(orders) > 1:
@@ -158,7 +161,10 @@ def from_scratch(seat: Seat, number: int, orders: list[Order], dtype: Any, rows:
     for order in orders[1:-1]:
         if order.among([number]):
             order.opened()(subject, number)
-    answer = orders[-1].opened()(subject, number)
-    if isinstance(answer, Iterator):
-        answer = np.concatenate(list(answer))
-    return answer if dtype is None else np.asarray(answer, dtype)
+    return orders[-1].opened()(subject, number)
+
+
+def as_array(subject: Any, call: Call, dtype: Any, *arguments: Any) -> np.ndarray:
+    answer = call(subject, *arguments)
+    runs = list(answer) if isinstance(answer, Iterator) else [answer]
+    return np.concatenate(runs, dtype=dtype, casting="unsafe")

@@ -1,7 +1,7 @@
 """A Dask collection as a series of parts, and answers for its rows as a Dask array."""
 
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from operator import getitem
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.optimization import cull
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 from scipy import sparse
 
 from seedbed.core.errors import InputError
@@ -48,6 +48,12 @@ class Partitions(NamedTuple):
             for number, (key, call) in enumerate(zip(self.keys, calls, strict=True))
         }
         return self._replace(graph=self.graph | tasks, keys=list(tasks))
+
+    def holding(self, values: Iterable[Any]) -> "Partitions":
+        """Tasks that give these values, one for each part."""
+        name = new_name("held")
+        graph = {(name, n): DataNode((name, n), value) for n, value in enumerate(values)}
+        return self._replace(graph=graph, keys=list(graph))
 
     def as_array(self, dtype: Any, width: int | None) -> da.Array:
         """Tasks that give arrays, as one array that is cut like the user's collection."""

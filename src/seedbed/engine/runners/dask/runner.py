@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from seedbed.core.threads import Threads
 from seedbed.engine.parts import Call, Each
 from seedbed.engine.runners.dask.crews import ClusterCrew, Crew, LocalCrew
-from seedbed.engine.runners.dask.host import Errand, Order, Reply, Seat, from_scratch
+from seedbed.engine.runners.dask.host import Errand, Order, Reply, Seat, as_array, from_scratch
 from seedbed.engine.runners.dask.partitions import (
     Partitions,
     computed,
@@ -61,8 +61,9 @@ class _Visits:
         """See that these parts have their subjects. False if a host was lost meanwhile."""
         return True
 
-    def _recipe(self) -> list[Order]:
-        return []
+    def _lasting(self, order: Order, size: int) -> Partitions:
+        """Tasks that give the answers, `size` bytes in all, whatever becomes of the subjects."""
+        return self._runner.tasks(self._runner.partitions, [order])
 
     def _visit(self, errand: Errand | None, numbers: list[int]) -> list[Reply]:
         """Visit each part once, wherever it has to be taken for that."""
@@ -83,7 +84,9 @@ class _Visits:
         return sorted(order.each) if order.each is not None else [*range(len(self._runner.heights))]
 
     def ask(self, call: Call, *arguments: Any, each: Each | None = None) -> Iterator[Any]:
-        order = Order.of(call, arguments, each)
+        return self._answers(Order.of(call, arguments, each))
+
+    def _answers(self, order: Order) -> Iterator[Any]:
         numbers, answers = self._all(order), dict[int, bytes]()
         for place, number in enumerate(numbers):
             if number not in answers:
@@ -91,7 +94,9 @@ class _Visits:
                 homes = self._runner.crew.homes()
                 ahead = {homes[n] for n in answers} - {homes[number]}
                 wanted = [n for n in numbers[place:] if n not in answers and homes[n] not in ahead]
-                errand = Errand(order, "return", self._name, MOST_BYTES / len(set(homes)))
+                errand = Errand(
+                    order, "return", self._name, most_bytes=MOST_BYTES / len(set(homes))
+                )
                 replies = self._visit(errand, wanted)
                 for reply in replies:
                     answers |= reply.answers
@@ -111,9 +116,9 @@ class _Visits:
         width: int | None = None,
         each: Each | None = None,
     ) -> Any:
-        """A Dask array that stands on the user's collection alone, so it outlasts the fit."""
-        runner, orders = self._runner, [*self._recipe(), Order.of(call, arguments, each)]
-        return runner.tasks(runner.partitions, orders, dtype).as_array(dtype, width)
+        size = int(self._runner.heights.sum()) * (width or 1) * np.dtype(dtype).itemsize
+        order = Order.of(as_array, (call, dtype, *arguments), each)
+        return self._lasting(order, size).as_array(dtype, width)
 
 
 class DaskKeepers(_Visits):
@@ -139,14 +144,29 @@ class DaskKeepers(_Visits):
         while self._log.tell() < end:
             yield pickle.load(self._log)
 
-    def _recipe(self) -> list[Order]:
-        return list(self._orders())
+    def _lasting(self, order: Order, size: int) -> Partitions:
+        runner, numbers = self._parts, self._all(order)
+        if len(first_orders := list(islice(self._orders(), 2))) == 1:
+            return runner.tasks(runner.partitions, [*first_orders, order])
+        # The changes may amount to a whole fit, so the answers are taken while they are at hand.
+        if not isinstance(runner.crew, ClusterCrew) or size <= self._log.seek(0, 2):
+            return runner.partitions.holding(self._answers(order))
+        name = new_name("answer")
+        try:
+            _unless_failed(self._visit(Errand(order, "keep", self._name, name), numbers))
+            return runner.crew.hand_over(name, [*self._orders(), order])
+        finally:
+            runner.crew.drop(name)
 
     def _ready(self, homes: list[str], numbers: list[int]) -> bool:
         if not (missing := [n for n in numbers if homes[n] != self._made_at[n]]):
             return True
         for step, order in enumerate(self._orders()):
-            errand = Errand(order, "forget" if step else "keep", self._name)
+            errand = (
+                Errand(order, "forget", self._name)
+                if step
+                else Errand(order, "keep", None, self._name)
+            )
             replies, lost = self._parts.send(errand, homes, order.among(missing))
             _unless_failed(replies)
             if lost:
@@ -234,10 +254,10 @@ class DaskRunner(_Visits):
         ]
         return [reply for reply in replies if reply], sorted(lost)
 
-    def tasks(self, partitions: Partitions, orders: list[Order], dtype: Any = None) -> Partitions:
+    def tasks(self, partitions: Partitions, orders: list[Order]) -> Partitions:
         seats = enumerate(self._seats(partitions))
         calls = [
-            partial(from_scratch, seat, number, [o.only(o.among([number])) for o in orders], dtype)
+            partial(from_scratch, seat, number, [o.only(o.among([number])) for o in orders])
             for number, seat in seats
         ]
         return partitions.each_part("answer", calls)
