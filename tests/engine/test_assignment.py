@@ -31,7 +31,7 @@ def awkward_rows(random, kind, height, width):
 
 def assert_nearest(open_engine, rows, centers, labels):
     squares = reference.squares(rows, centers)
-    if open_engine.path != "sparse" and rows.shape[1] <= 128:
+    if "sparse" not in open_engine.path and rows.shape[1] <= 128:
         np.testing.assert_array_equal(labels, squares.argmin(axis=1))
     else:  # another order of addition may round a tie the other way
         assert (squares[np.arange(len(rows)), labels] <= squares.min(axis=1) * (1 + 1e-14)).all()

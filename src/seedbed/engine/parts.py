@@ -39,10 +39,20 @@ class Visits(Protocol):
         """The answers in row order. No later answer may depend on whether this call was made."""
 
     def add_up(self, call: Call, *arguments: Any) -> list[Any]:
-        """The answers, which are tuples of numbers or arrays, added place by place."""
+        """The answers, which are tuples, added place by place with `+` in a fixed order."""
 
-    def collect(self, call: Call, *arguments: Any, dtype: Any, width: int | None = None) -> Any:
-        """Answers with an entry for each row, as one array that need not fit in memory."""
+    def collect(
+        self,
+        call: Call,
+        *arguments: Any,
+        dtype: Any,
+        width: int | None = None,
+        each: Each | None = None,
+    ) -> Any:
+        """Answers with an entry for each row, as one array that need not fit in memory.
+
+        A wide answer may be a generator of runs of rows. `each`, if given, names every part.
+        """
 
 
 class Keepers(Visits, Protocol):
@@ -56,7 +66,7 @@ class Keepers(Visits, Protocol):
 
     def change_and_add_up(self, call: Call, *arguments: Any) -> list[Any]: ...
 
-    def remake_by(self, make: Call, *arguments: Any) -> None:
+    def remake_by(self, make: Call, *arguments: Any, each: Each | None = None) -> None:
         """Say that `make(part, *arguments)` is a shorter way to the keepers as they now are."""
 
 
@@ -67,9 +77,10 @@ class Runner(Visits, Protocol):
     #: No rows, in the form that parts have: it gives the width, dtypes and column names.
     sample: Any
     threads: Threads  #: for work that stays with the algorithm
+    spare_bytes: int  #: what the algorithm may hold, such as a sample of the rows
 
-    def keep(self, make: Call, *arguments: Any) -> Keepers:
-        """Leave `make(part, *arguments)` beside each part."""
+    def keep(self, make: Call, *arguments: Any, each: Each | None = None) -> Keepers:
+        """Leave `make(part, *arguments)` beside each part. `each`, if given, names every part."""
 
     def mapped(self, call: Call, *arguments: Any) -> "Runner":
         """Parts whose rows are `call(part, *arguments)`, which is computed once and stored."""

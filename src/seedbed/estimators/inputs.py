@@ -10,12 +10,17 @@ from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
 from seedbed.engine.passes import Engine
+from seedbed.estimators.parted import is_runner
 
 _MOST_ROWS = 2**31 - 2**12
 
 
 def as_rows(X: Any) -> Any:
     """A 2-D numeric array or CSR matrix, copied only if it is neither. Values are checked later."""
+    if type(X) is not np.ndarray and is_runner(X):
+        if X.sample.ndim != 2 or X.sample.dtype.kind not in "fiub" or not X.sample.shape[1]:
+            raise InputError(f"the input must be rows of real numbers, not {X.sample!r}")
+        return X
     if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub"):
         if np.ma.is_masked(X):
             row, column = np.argwhere(np.ma.getmaskarray(np.ma.atleast_2d(X)))[0]
@@ -100,7 +105,7 @@ def as_centers(centers: Any, what: str, width: int | None = None) -> np.ndarray:
 def as_labels(engine: Engine, centers: np.ndarray, labels: Any) -> np.ndarray:
     """The user's labels, checked, or else the nearest centres."""
     if labels is None:
-        return engine.nearest(centers)
+        return np.asarray(engine.nearest(centers))
     labels = np.asarray(labels)
     if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
         raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")

@@ -18,6 +18,7 @@ from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
+from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
 from seedbed.estimators.explaining import Explained, remember
 from seedbed.estimators.inputs import (
@@ -31,15 +32,18 @@ from seedbed.estimators.inputs import (
 )
 from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.space import Prepared, Space, is_tabular, relaxed
+from seedbed.estimators.parted import is_runner, runner_for, shape_of
+from seedbed.estimators.space import Prepared, Space, is_tabular
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.estimators.used_columns import fit_on, used_columns
 from seedbed.kmeans.choose_k import estimate_k
 from seedbed.kmeans.finish import finish
-from seedbed.kmeans.fit import Plan, best_run
+from seedbed.kmeans.fit import Plan, best_run, relaxed, searched
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import EFFORTS, Effort
+from seedbed.kmeans.sampled import start_from_sample
+from seedbed.kmeans.seeding.request import Request
 from seedbed.kmeans.silhouette import silhouette
 from seedbed.kmeans.size_limits import are_alike, as_limits
 from seedbed.kmeans.split_rule import grow_by_splitting
@@ -90,6 +94,8 @@ class KMeans(
         Limits on the rows in each cluster. They bind `labels_`, not `predict`.
     fixed_centers : array or None
         Centres that never move. They are the first clusters, and count towards `n_clusters`.
+    memory_limit : int, str or None
+        Bytes, or a size such as "2GB", for `scan` and for arrays too large to work on whole.
     device : "auto" or "cpu"
     n_jobs : int or None
         Threads; None is all cores. The result does not depend on it.
@@ -129,6 +135,7 @@ class KMeans(
         min_size: Any = None,
         max_size: Any = None,
         fixed_centers: Any = None,
+        memory_limit: float | str | None = None,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -149,6 +156,7 @@ class KMeans(
         self.min_size = min_size
         self.max_size = max_size
         self.fixed_centers = fixed_centers
+        self.memory_limit = memory_limit
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -178,10 +186,11 @@ class KMeans(
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
         threads = Threads(self.n_jobs)
         self.__dict__.pop("k_scores_", None)
+        given, X = X, self._parted(X)
         if is_tabular(X):
             X = self._learn_table(X, sample_weight)
             rows, space = X.rows, X.space
-            weights = as_weights(sample_weight, rows.shape[0])
+            weights = as_weights(sample_weight, shape_of(rows)[0])
         else:
             rows = self._rows(X, reset=True)
             used = used_columns(self, rows)
@@ -189,12 +198,15 @@ class KMeans(
                 fit_on(self, rows, used, sample_weight)
                 self._seen = remember(X, rows.nnz)
                 return self
-            weights = as_weights(sample_weight, rows.shape[0])
+            weights = as_weights(sample_weight, shape_of(rows)[0])
             scaled = standardize not in ("auto", False)
             space = Space.learn(
                 rows, weights, threads, self._is_cosine(), scaled, self.column_weights
             )
-        problem, held = self._problem(space.open(rows, weights, threads), space)
+        engine = space.open(rows, weights, threads)
+        if isinstance(engine, MergedEngine) and not (self.min_size is self.max_size is None):
+            engine = engine.whole("min_size and max_size need all the rows at once")
+        problem, held = self._problem(engine, space)
         if one_of("estimate_k", self.estimate_k, (False, True, "split")):
             run = self._fit_any_k(problem, space)
         else:
@@ -202,7 +214,7 @@ class KMeans(
         past = Past.of(run)
         if len(held):  # summaries describe a cluster by its rows, not by where it was held
             run.sums.move_to_means(past.means, np.ones(len(past.means), bool))
-        self._keep(run, space, past, X, weights)
+        self._keep(run, space, past, X, weights, given)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -213,6 +225,7 @@ class KMeans(
         """
         if self.min_size is not None or self.max_size is not None:
             raise InputError("min_size and max_size need all the rows at once; use fit")
+        given, X = X, self._parted(X)
         if not self.__sklearn_is_fitted__():
             if is_tabular(X):  # a column that is constant so far may vary later
                 X = self._learn_table(X, sample_weight, keep_constant=True)
@@ -227,7 +240,7 @@ class KMeans(
         run.assign()
         run.n_iter, run.stop_reason = getattr(self, "n_iter_", 0) + 1, "partial_fit"
         run.history = [Step("partial_fit", run.n_iter, run.sums.inertia, engine.height)]
-        self._keep(run, self._space, past, X, as_weights(sample_weight, engine.height))
+        self._keep(run, self._space, past, X, as_weights(sample_weight, engine.height), given)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -238,17 +251,23 @@ class KMeans(
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre, in the space that was clustered."""
         engine, centers = self._open(X)
-        single = getattr(X, "dtype", None) == np.float32
+        numbers = engine.runner.sample if isinstance(engine, MergedEngine) else X
+        single = getattr(numbers, "dtype", None) == np.float32
         return engine.distances(centers, np.dtype(np.float32 if single else np.float64))
 
     def distances(self, X: Any, labels: np.ndarray | None = None) -> np.ndarray:
         """Each row's distance to its nearest centre, or to the one that `labels` names."""
         engine, centers = self._open(X)
+        if isinstance(engine, MergedEngine):
+            named = None if labels is None else as_labels(engine, centers, labels)
+            return engine.lengths_to(centers, named)
         return np.sqrt(engine.squares_to(centers, as_labels(engine, centers, labels)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
         engine, centers = self._open(X, sample_weight)
+        if isinstance(engine, MergedEngine):
+            return -engine.cost(centers)
         squares = engine.squares_to(centers, engine.nearest(centers))
         return -float((squares * engine.weights_of(np.arange(engine.height))).sum())
 
@@ -274,15 +293,16 @@ class KMeans(
         start = plan_start(
             self.init, k, self.n_local_trials, rows, space, engine, problem.monitor, held
         )
-        effort = self._effort(by_default=isinstance(self.init, str) and self.init == "auto")
+        automatic = isinstance(self.init, str) and self.init == "auto"
+        effort = self._effort(by_default=automatic)
         plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
         random = generator(self.random_state)
-        if effort and not plan.numbered and problem.rule.is_coarse:
-            rough = best_run(relaxed(problem), plan._replace(limits=None), random)
-            rough.drop_parked()
-            plan = plan._replace(start=lambda _: rough.centers, n_init=1)
         canonical = not plan.numbered and (limits is None or are_alike(limits))
-        run = finish(best_run(problem, plan, random), canonical, space.as_stored)
+        if automatic and isinstance(engine, MergedEngine):
+            request = Request(engine, k, random, self.n_local_trials, problem.monitor, held)
+            centers = start_from_sample(problem, plan, request, engine.sample_room())
+            plan = Plan(k, lambda _: centers)
+        run = finish(searched(problem, plan, random), canonical, space.as_stored)
         if len(run.centers) < k:
             warn_of_repeats(len(run.centers), k, f"n_clusters_ is {len(run.centers)}")
         return run
@@ -332,7 +352,13 @@ class KMeans(
         return Problem(engine, space.rule, max_iter, float(self.tol), monitor, len(held)), held
 
     def _keep(
-        self, run: Run, space: "Space | TableSpace", past: Past, X: Any, weights: np.ndarray | None
+        self,
+        run: Run,
+        space: "Space | TableSpace",
+        past: Past,
+        X: Any,
+        weights: np.ndarray | None,
+        given: Any,
     ) -> None:
         self.metrics_ = run.problem.metrics(run.assignment, run.sums)
         self.labels_ = run.assignment.labels()
@@ -343,6 +369,8 @@ class KMeans(
             space.count_gaps(X, self.labels_, weights)
             X = X.table
         engine = run.problem.engine
+        if is_runner(X):  # which holds memory and scratch files
+            X = None if is_runner(given) or isinstance(given, Prepared) else given
         self._space, self._past, self._seen = space, past, remember(X, engine.height * engine.width)
         self.inertia_ = self.metrics_.tot_withinss
         self.n_clusters_, self.n_iter_ = len(run.centers), run.n_iter
@@ -352,7 +380,7 @@ class KMeans(
         if not isinstance(X, Prepared):
             from seedbed.estimators.table_space import TableSpace
 
-            weights, threads = as_weights(sample_weight, len(X)), Threads(self.n_jobs)
+            weights, threads = as_weights(sample_weight, shape_of(X)[0]), Threads(self.n_jobs)
             settings = self._is_cosine(), self.standardize, self.column_weights
             X = TableSpace.learn(X, weights, threads, *settings, **choices)
         names = X.space.names
@@ -362,6 +390,12 @@ class KMeans(
             self.feature_names_in_ = np.array(names, object)
         return X
 
+    def _parted(self, X: Any) -> Any:
+        """A runner in place of rows that are not to be worked on whole."""
+        if type(X) is np.ndarray and self.memory_limit is None:
+            return X
+        return runner_for(X, Threads(self.n_jobs), self.memory_limit) or X
+
     def _rows(self, X: Any, reset: bool) -> Any:
         rows = as_rows(X)
         # scikit-learn's check takes longer than predicting a row, so plain arrays go round it.
@@ -370,20 +404,21 @@ class KMeans(
                 self.n_features_in_ = rows.shape[1]
             if self.n_features_in_ == rows.shape[1]:
                 return rows
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
-        )
+        named = X if hasattr(X, "columns") else rows
+        if is_runner(X):
+            named = np.broadcast_to(0.0, (1, shape_of(X)[1]))
+        validate_data(self, named, reset=reset, skip_check_array=True)
         return rows
 
     def _open(self, X: Any, sample_weight: Any = None) -> tuple[Engine, np.ndarray]:
         if "cluster_centers_" not in self.__dict__:
             check_is_fitted(self)
-        space, threads = self._space, Threads(self.n_jobs)
+        space, threads, X = self._space, Threads(self.n_jobs), self._parted(X)
         if isinstance(space, Space):
             rows = self._rows(X, reset=False)
         else:
             rows = space.prepare(X, threads).rows
-        engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), threads)
+        engine = space.open(rows, as_weights(sample_weight, shape_of(rows)[0]), threads)
         centers = space.to_working(self.cluster_centers_)
         if centers.shape[1:] != (engine.width,) or not len(centers):
             raise InputError(

@@ -21,6 +21,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
     state = {name.rstrip("_"): fitted[name] for name in _PLAIN if name in fitted}
     state |= {"cosine": space.cosine, "weights": model._past.weights, "means": model._past.means}
     if "metrics_" in fitted:
+        state["labels"] = np.asarray(model.labels_)  # they may be lazy
         state["metrics"] = {key: getattr(model.metrics_, key) for key in _METRICS}
         state["history"] = [[s.stage, s.iteration, s.inertia, s.moved] for s in model.history_]
     if "k_scores_" in fitted:

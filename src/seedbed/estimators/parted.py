@@ -17,3 +17,12 @@ def runner_for(X: Any, threads: Threads, memory_limit: Any) -> Runner | None:
 
         return on_dask(X, threads, memory_allowed(memory_limit))
     return None
+
+
+def is_runner(rows: Any) -> bool:
+    return hasattr(type(rows), "mapped") and hasattr(rows, "heights")
+
+
+def shape_of(rows: Any) -> tuple[int, int]:
+    """Of a runner, a matrix or a table."""
+    return (int(rows.heights.sum()), rows.sample.shape[1]) if is_runner(rows) else rows.shape

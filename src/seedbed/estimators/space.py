@@ -1,18 +1,19 @@
 """The working space: how the user's rows become the rows that are clustered, and back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
+from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.memory import in_memory
 from seedbed.estimators.inputs import as_centers, as_column_weights
-from seedbed.kmeans.problem import Problem
-from seedbed.kmeans.rules import Means, Modes, UnitMeans
+from seedbed.estimators.parted import is_runner, shape_of
+from seedbed.kmeans.rules import Means, UnitMeans
 from seedbed.tables.kinds import is_table
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ class Prepared:
 
 
 def is_tabular(X: Any) -> bool:
-    return type(X) is not np.ndarray and (isinstance(X, Prepared) or is_table(X))
+    return type(X) is not np.ndarray and (
+        isinstance(X, Prepared) or is_table(X.sample if is_runner(X) else X)
+    )
 
 
 class Space(NamedTuple):
@@ -52,11 +55,11 @@ class Space(NamedTuple):
     ) -> "Space":
         factors = None
         if column_weights is not None:
-            factors = np.sqrt(as_column_weights(column_weights, rows.shape[1]))
+            factors = np.sqrt(as_column_weights(column_weights, shape_of(rows)[1]))
             if not factors.all():
                 raise InputError("an array's column_weights must be positive; drop the column")
         if standardize:
-            deviations = in_memory(rows, weights, threads).deviations()
+            deviations = cls().open(rows, weights, threads).deviations()
             factors = (1 if factors is None else factors) / np.where(deviations > 0, deviations, 1)
         return cls(cosine, factors)
 
@@ -65,6 +68,8 @@ class Space(NamedTuple):
         return UnitMeans() if self.cosine else Means()
 
     def open(self, rows: Any, weights: np.ndarray | None, threads: Threads) -> Engine:
+        if is_runner(rows):
+            return MergedEngine(rows, weights, self.column_factors, unit_rows=self.cosine)
         return in_memory(rows, weights, threads, self.column_factors, unit_rows=self.cosine)
 
     def to_working(self, centers: np.ndarray) -> np.ndarray:
@@ -86,10 +91,3 @@ class Space(NamedTuple):
     def as_stored(self, centers: np.ndarray) -> np.ndarray:
         """Working centres as `predict` will see them, after their trip to original units."""
         return self.to_working(self.to_original(centers))
-
-
-def relaxed(problem: Problem) -> Problem:
-    """With shares of levels for centres. A commonest level cannot be moved a little at a time."""
-    return (
-        replace(problem, rule=Means(), _totss=None) if isinstance(problem.rule, Modes) else problem
-    )

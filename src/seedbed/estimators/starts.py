@@ -10,6 +10,7 @@ from seedbed.core.errors import InputError
 from seedbed.core.progress import Monitor
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
+from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import (
     as_rows,
@@ -18,11 +19,11 @@ from seedbed.estimators.inputs import (
     one_of,
     whole_number,
 )
-from seedbed.estimators.space import Space
+from seedbed.estimators.parted import runner_for, shape_of
+from seedbed.estimators.space import Space, is_tabular
 from seedbed.kmeans.fit import Start
 from seedbed.kmeans.seeding import SEEDINGS, choose_centers
 from seedbed.kmeans.seeding.request import Request
-from seedbed.tables.kinds import is_table
 
 if TYPE_CHECKING:
     from seedbed.estimators.table_space import TableSpace
@@ -55,7 +56,8 @@ def plan_start(
     def given(random: np.random.Generator) -> np.ndarray:
         points = init
         if callable(init):
-            points = init(rows, wanted, random_state=np.random.RandomState(random.integers(2**32)))
+            shown = engine.some_rows(random) if isinstance(engine, MergedEngine) else rows
+            points = init(shown, wanted, random_state=np.random.RandomState(random.integers(2**32)))
         centers = space.admit(points, "starting centres", engine.width, from_rows=callable(init))
         if len(centers) != wanted:
             raise InputError(
@@ -82,6 +84,7 @@ def initial_centers(
     sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
+    memory_limit: float | str | None = None,
 ) -> Any:
     """Choose starting centres for k-means, without running it.
 
@@ -91,16 +94,18 @@ def initial_centers(
     """
     n_clusters, threads = whole_number("n_clusters", n_clusters), Threads(n_jobs)
     space: Space | TableSpace
-    if is_table(X):
+    X = runner_for(X, threads, memory_limit) or X
+    if is_tabular(X):
         from seedbed.estimators import table_space
 
-        table = table_space.TableSpace.learn(X, as_weights(sample_weight, len(X)), threads)
+        table = table_space.TableSpace.learn(X, as_weights(sample_weight, shape_of(X)[0]), threads)
         space, rows = table.space, table.rows
     else:
         space, rows = Space(), as_rows(X)
-    enough_rows(n_clusters, rows.shape[0])
-    held = np.empty((0, rows.shape[1]))
-    engine = space.open(rows, as_weights(sample_weight, rows.shape[0]), threads)
+    height, width = shape_of(rows)
+    enough_rows(n_clusters, height)
+    held = np.empty((0, width))
+    engine = space.open(rows, as_weights(sample_weight, height), threads)
     start = plan_start(init, n_clusters, n_local_trials, rows, space, engine, Monitor(), held)
     if not (isinstance(init, str) and init in ("k-means++", "furthest", "k-means||")):
         engine.check()

@@ -13,6 +13,7 @@ from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.one_column import optimal_centers
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import Effort, refine, spare_centers
+from seedbed.kmeans.rules import Means, Modes
 from seedbed.kmeans.size_limits import impose
 
 #: Below this many cycles a pass, threads do better on whole restarts than on parts of a pass.
@@ -87,3 +88,19 @@ def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
             break
     assert best is not None
     return best
+
+
+def relaxed(problem: Problem) -> Problem:
+    """With shares of levels for centres. A commonest level cannot be moved a little at a time."""
+    return (
+        replace(problem, rule=Means(), _totss=None) if isinstance(problem.rule, Modes) else problem
+    )
+
+
+def searched(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
+    """`best_run`, after a search with plain means if the rule's own centres would jump."""
+    if plan.effort and not plan.numbered and problem.rule.is_coarse:
+        rough = best_run(relaxed(problem), plan._replace(limits=None), random)
+        rough.drop_parked()
+        plan = plan._replace(start=lambda _: rough.centers, n_init=1)
+    return best_run(problem, plan, random)

@@ -36,12 +36,21 @@ class DiskVisits:
     def add_up(self, call: Call, *arguments: Any) -> list[Any]:
         return added(self.ask(call, *arguments))
 
-    def collect(self, call: Call, *arguments: Any, dtype: Any, width: int | None = None) -> Any:
-        return np.concatenate(list(self.ask(call, *arguments)), dtype=dtype)
+    def collect(
+        self,
+        call: Call,
+        *arguments: Any,
+        dtype: Any,
+        width: int | None = None,
+        each: Each | None = None,
+    ) -> Any:
+        answers = self.ask(call, *arguments, each=each)
+        runs = [run for a in answers for run in ([a] if isinstance(a, np.ndarray) else a)]
+        return np.concatenate(runs, dtype=dtype)
 
     change, change_and_add_up = ask, add_up
 
-    def remake_by(self, make: Call, *arguments: Any) -> None:
+    def remake_by(self, make: Call, *arguments: Any, each: Each | None = None) -> None:
         """Keepers in this process are never lost."""
 
 
@@ -51,8 +60,10 @@ class DiskRunner(DiskVisits):
         self.heights = np.array([part.height for part in parts], np.int64)
         self.sample, self.threads, self.place = sample, parts[0].threads, place
 
-    def keep(self, make: Call, *arguments: Any) -> DiskVisits:
-        return DiskVisits(list(self.ask(make, *arguments)))
+    spare_bytes = 1 << 30
+
+    def keep(self, make: Call, *arguments: Any, each: Each | None = None) -> DiskVisits:
+        return DiskVisits(list(self.ask(make, *arguments, each=each)))
 
     def mapped(self, call: Call, *arguments: Any) -> "DiskRunner":
         stored = list(self.ask(call, *arguments))

@@ -1,6 +1,7 @@
 """Labels and sums for rows in main memory."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +9,39 @@ from seedbed.engine.passes import Description, Picks, SizeLimits, Sums
 from seedbed.engine.shards.cpu import RowStore, Search, aligned_zeros, whole_tiles
 from seedbed.engine.shards.limited import LimitedSearch
 from seedbed.kernels import moves, totals
+from seedbed.kernels.rows import Points
 from seedbed.kernels.totals import Moves, Totals
 from seedbed.kernels.vectors import OCTET
 
 #: What Python spends on one pass, whatever its size.
-_PASS_CYCLES = 60_000
+PASS_CYCLES = 60_000
 _PICKED_CELLS = 4_000_000
+
+
+def room_for_moves(height: int) -> Moves:
+    batches = np.empty(-(-height // totals.BATCH), np.int64)
+    return Moves(np.empty((height, 3), np.int32), batches, np.zeros(1, np.int64))
+
+
+def list_moves(store: RowStore, labels: np.ndarray, booked: np.ndarray, listed: Moves) -> int:
+    listed.total[0], arguments = 0, (store.weights, labels, booked, listed)
+    totals.list_moves(store.threads, arguments, store.height, totals.BATCH, 2 * store.height)
+    return listed.total.item()
+
+
+def book(store: RowStore, points: Points, sums: Totals, listed: Moves) -> float:
+    """Move the listed rows between their clusters' totals, and return the cycles that took."""
+    cycles = listed.total.item() * (20 + 3 * store.distance_cycles)
+    parts = store.threads.usable(cycles)
+    booking = store.rows, store.weights, points, sums, listed, parts
+    totals.book_moves(store.threads, booking, parts, 1, cycles)
+    return cycles
+
+
+def most_close_calls(store: Any, k: int) -> int:
+    """Each will be measured against every centre, so take what one pass would cost."""
+    most = 256 + int(store.pass_cycles(k) / (k * store.distance_cycles))
+    return min(most, 1 + _PICKED_CELLS // store.width)
 
 
 class CpuAssignment:
@@ -21,8 +49,7 @@ class CpuAssignment:
         self._store, self._limits = store, limits
         self._labels = np.zeros(whole_tiles(store.height), np.int32)
         self._booked = self._labels - 1  # where each row is counted in the totals
-        batches = np.empty(-(-store.height // totals.BATCH), np.int64)
-        self._moves = Moves(np.empty((store.height, 3), np.int32), batches, np.zeros(1, np.int64))
+        self._moves = room_for_moves(store.height)
         self._points = store.points(np.zeros((n_clusters, store.width)))
         self._shift = np.empty(n_clusters)
         self._totals = Totals(
@@ -65,16 +92,10 @@ class CpuAssignment:
         return Sums(moved, inertia, self._totals, mended)
 
     def _book_moves(self) -> tuple[int, float]:
-        store, moves = self._store, self._moves
-        moves.total[0], arguments = 0, (store.weights, self._labels, self._booked, moves)
-        totals.list_moves(store.threads, arguments, store.height, totals.BATCH, 2 * store.height)
-        moved = moves.total.item()
-        cycles = moved * (20 + 3 * store.distance_cycles)
-        self.work += cycles + _PASS_CYCLES
+        moved = list_moves(self._store, self._labels, self._booked, self._moves)
+        self.work += PASS_CYCLES
         if moved:
-            parts = store.threads.usable(cycles)
-            booking = store.rows, store.weights, self._points, self._totals, moves, parts
-            totals.book_moves(store.threads, booking, parts, 1, cycles)
+            self.work += book(self._store, self._points, self._totals, self._moves)
         return moved, totals.audit(self._totals, self._booked)
 
     def renumber(self, order: np.ndarray) -> None:
@@ -119,34 +140,40 @@ class CpuAssignment:
         self._search.forget(slice(None))
         labels = self._labels.copy()
         self.work += self._search.update(self._points, np.zeros(len(self._shift)), labels)
-        self.work += 10 * self._store.height + 10 * _PASS_CYCLES  # and acting on the answer
+        self.work += 10 * self._store.height + 10 * PASS_CYCLES  # and acting on the answer
         return self._search.two_least()
 
     def removal_costs(self) -> np.ndarray:
         near, far = self._two_least()
         return self._add_by_label(far - near)[2]
 
-    def close_calls(self) -> tuple[Picks, np.ndarray]:
+    def promising(self, tally: np.ndarray, most: int) -> tuple[Picks, np.ndarray]:
+        """Close calls, with what each may save in place of its square; and those squares."""
         store, (near, far) = self._store, self._two_least()
-        sizes = np.where(
-            self._totals.tally[:, totals.COUNT] > 0, self._totals.tally[:, totals.WEIGHT], np.nan
-        )
+        sizes = np.where(tally[:, totals.COUNT] > 0, tally[:, totals.WEIGHT], np.nan)
         weights = store.weights if len(store.weights) else 1.0
         # Leaving saves d / (1 - w / W), and joining costs at least d / (1 + w / the least W).
         leaving = np.maximum(1 - weights / sizes.take(self._labels[: store.height]), 1e-9)
         promise = np.fmax(near / leaving - far / (1 + weights / np.nanmin(sizes)), 0.0)
-        # Each will be measured against every centre, so take what one pass would cost.
-        most = 256 + int(store.pass_cycles(len(sizes)) / (len(sizes) * store.distance_cycles))
-        picks = store.pick_furthest(promise, min(most, 1 + _PICKED_CELLS // store.width))
-        self.work += len(picks.rows) * len(sizes) * store.distance_cycles
-        return picks._replace(squares=near[picks.rows]), self._labels[picks.rows]
+        picks = store.pick_furthest(promise, most)
+        return picks, near[picks.rows]
 
-    def widths(self) -> np.ndarray:
+    def close_calls(self) -> tuple[Picks, np.ndarray]:
+        store, k = self._store, len(self._shift)
+        picks, near = self.promising(self._totals.tally, most_close_calls(store, k))
+        self.work += len(picks.rows) * k * store.distance_cycles
+        return picks._replace(squares=near), self._labels[picks.rows]
+
+    def ranges(self) -> np.ndarray:
         store = self._store
         ranges = np.full((2, len(self._shift), store.width), np.inf)
         ranges[1] = -np.inf
         moves.widen_ranges(store.rows, store.weights, self._labels, np.zeros(store.width), ranges)
-        return np.maximum(ranges[1] - ranges[0], 0.0)
+        return ranges
+
+    def widths(self) -> np.ndarray:
+        least, most = self.ranges()
+        return np.maximum(most - least, 0.0)
 
     def split(self, cluster: int, column: int, new: int) -> Sums:
         above = self._store.column(column) > self._points.coordinates[cluster, column]

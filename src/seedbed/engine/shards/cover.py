@@ -13,16 +13,24 @@ _LEAST_ROOM, _MOST_ROOM = 2, 10
 _POOL_BYTES = 16 << 20
 
 
+def pool_limit(width: int) -> int:
+    return max(1, min(512, _POOL_BYTES // (8 * width)))
+
+
 class CpuCover:
     def __init__(self, store: RowStore) -> None:
         self.store = store
         padded = whole_tiles(store.height)
         self.reach = Reach(np.zeros(padded), np.zeros(padded, np.int32), store.weights)
         self.size = 0
-        self.pool_limit = max(1, min(512, _POOL_BYTES // (8 * store.width)))
+        self.pool_limit = pool_limit(store.width)
         self._squares = self.reach.squares[: store.height]
         self._chosen: list[np.ndarray] = []
         self._room: tuple[np.ndarray, np.ndarray] | None = None
+
+    def begin_from(self, squares: np.ndarray) -> None:
+        """Take these distances, to centres that are not known here."""
+        self._squares[:], self.size = squares, _POOL_BYTES  # too many to be remembered
 
     def remember(self, points: np.ndarray) -> None:
         self.size += len(points)

@@ -1,15 +1,17 @@
 """What dense and sparse rows in main memory have in common."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import NoReturn, Protocol
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import NoReturn, Protocol, Self
 
 import numpy as np
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.engine.passes import Picks
-from seedbed.kernels import cover, halving, moments, rows
+from seedbed.engine.shards.weighed import NO_WEIGHTS, Weighed
+from seedbed.kernels import halving, moments, rows
 from seedbed.kernels.cover import Lists, Reach
 from seedbed.kernels.rows import Points, Rows
 from seedbed.kernels.target import TILE
@@ -17,7 +19,17 @@ from seedbed.kernels.vectors import OCTET
 
 #: Squared distances, and sums of them, must fit in float64.
 LARGEST_VALUE = 1e140
-NO_WEIGHTS = np.empty(0)
+
+
+class UnusableCell(InputError):
+    """Its arguments are the row (a number, or its place in words), the column and the value."""
+
+    def __str__(self) -> str:
+        row, column, value = self.args
+        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:.3g}"
+        limit = f"; the limit is {LARGEST_VALUE:.0e}" if np.isfinite(value) else ""
+        place = row if isinstance(row, str) else f"row {row}"
+        return f"the input contains {what} at {place}, column {column}{limit}"
 
 
 def whole_tiles(height: int) -> int:
@@ -41,17 +53,22 @@ class Search(Protocol):
 
     def renumber(self, order: np.ndarray) -> None: ...
 
+    def rest(self) -> None:
+        """Free what is as large as the centres, until the next `update`."""
+
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row, a bound above its squared distance and one below that of the runner-up."""
 
 
-class RowStore(ABC):
+class RowStore(Weighed):
     """Rows with their weights, and the passes that keep no state."""
 
     #: Rows in the blocks that a cover's lists are kept by.
     block_height = 1024
     #: Rows that could not be scaled to unit length. They have no weight, and get label 0.
     blank_rows = np.empty(0, np.int64)
+    #: Makes room for what is kept about each row from one pass to the next. It may be on disk.
+    room: Callable[..., np.ndarray] = staticmethod(np.empty)
 
     def __init__(
         self, rows: Rows, weights: np.ndarray | None, threads: Threads, spare_bytes: int
@@ -64,6 +81,14 @@ class RowStore(ABC):
 
     @abstractmethod
     def points(self, coordinates: np.ndarray) -> Points: ...
+
+    @abstractmethod
+    def let_go(self) -> None:
+        """Drop the rows, and keep what was learnt of them. Nothing may read them until `hold`."""
+
+    @abstractmethod
+    def hold(self, fresh: Self) -> None:
+        """Read the same rows from where another store has them."""
 
     @abstractmethod
     def column(self, column: int) -> np.ndarray: ...
@@ -87,33 +112,14 @@ class RowStore(ABC):
         return self.height < 4 or self.height * n_centers * self.distance_cycles < 200_000
 
     def refuse(self) -> NoReturn:
-        """Say why a pass met a distance that is not finite."""
-        found = self._find_unusable()
-        if found is None:
-            raise InputError("squared distances overflow float64; scale the data or weights down")
-        row, column, value = found
-        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:.3g}"
-        limit = f"; the limit is {LARGEST_VALUE:.0e}" if np.isfinite(value) else ""
-        raise InputError(f"the input contains {what} at row {row}, column {column}{limit}")
-
-    def check(self) -> None:
-        self.spread(np.zeros(self.width))
+        if found := self._find_unusable():
+            raise UnusableCell(*found)
+        super().refuse()
 
     def take(self, rows_wanted: np.ndarray) -> np.ndarray:
         points = np.zeros((len(rows_wanted), self.width))
         rows.take_rows(self.rows, rows_wanted, points)
         return points
-
-    def weights_of(self, rows_wanted: np.ndarray) -> np.ndarray:
-        return self.weights[rows_wanted] if len(self.weights) else np.ones(len(rows_wanted))
-
-    def sample_size(self) -> int:
-        if not len(self.weights):
-            return self.height
-        if not (self.weights % 1).any():  # counts of copies
-            return int(min(self.weights.sum(), 2.0**62))
-        shares = self.weights / self.weights.max()
-        return round(shares.sum() ** 2 / np.square(shares).sum())  # Kish's effective size
 
     def halve(
         self, members: np.ndarray, weights: np.ndarray, spans: np.ndarray, shares: np.ndarray
@@ -143,20 +149,6 @@ class RowStore(ABC):
         found = np.concatenate((beyond, level))
         return Picks(found, self.take(found), self.weights_of(found), squares[found])
 
-    def draw_by(self, values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        found, ends = np.empty(len(shares), np.int64), np.empty(-(-len(values) // cover.RUN))
-        whole = cover.draw_rows(values, weights, shares, ends, found)
-        if not whole < np.inf:
-            self.refuse()
-        return found if whole else found[:0]
-
-    def draw(self, shares: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
-        if not len(self.weights) and without is None:
-            return np.minimum((shares * self.height).astype(np.int64), self.height - 1)
-        masses = self.weights.copy() if len(self.weights) else np.ones(self.height)
-        masses[without if without is not None else []] = 0.0
-        return self.draw_by(masses, NO_WEIGHTS, shares)
-
     def measure(self, points: Points, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Write each row's squared distance to the point that its label names."""
         arguments, cycles = (self.rows, points, labels, out), self.height * self.distance_cycles
@@ -173,20 +165,12 @@ class RowStore(ABC):
             squares *= self.weights
         return float(np.add.reduce(squares))
 
-    def deviations(self) -> np.ndarray:
-        center = np.zeros(self.width + OCTET)
-        # Starting from a row makes a constant column come out as exactly zero.
-        center[: self.width] = self.take(self.draw(np.zeros(1)))[0]
-        for _ in range(2):
-            sums = np.zeros((3, len(center)))
-            whole = moments.column_moments(self.rows, self.weights, center, sums)
-            if not np.isfinite(sums).all():
-                self.refuse()
-            unstored = whole - sums[0]
-            squares = sums[2] + unstored * center * center
-            center += (sums[1] - unstored * center) / whole
-        # Weights that add up to about one are shares, not counts, and leave no n - 1.
-        return np.sqrt(squares[: self.width] / (whole - 1 if whole >= 2 else whole))
+    def moments(self, center: np.ndarray) -> tuple[float, np.ndarray]:
+        sums = np.zeros((3, len(center)))
+        whole = moments.column_moments(self.rows, self.weights, center, sums)
+        if not np.isfinite(sums).all():
+            self.refuse()
+        return whole, sums
 
     def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
         self.check()
@@ -228,7 +212,7 @@ class FullSearch:
 
     def __init__(self, store: RowStore) -> None:
         self._store = store
-        self._two_least = np.empty((2, store.height))
+        self._two_least = store.room((2, store.height), np.float64)
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
         store = self._store
@@ -241,6 +225,9 @@ class FullSearch:
 
     def renumber(self, order: np.ndarray) -> None:
         """Nothing here is kept by cluster."""
+
+    def rest(self) -> None:
+        """No copy of the centres is kept."""
 
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:
         return self._two_least[0], self._two_least[1]

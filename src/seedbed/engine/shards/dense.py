@@ -1,6 +1,7 @@
 """Dense rows in main memory."""
 
 import threading
+from typing import Self
 
 import numpy as np
 
@@ -33,6 +34,8 @@ _PROBE_ROWS = 192
 class DenseShard(RowStore):
     """`array` is C-ordered, of a dtype in NATIVE_DTYPES, and is only ever read."""
 
+    _roaming = False
+
     def __init__(
         self,
         array: np.ndarray,
@@ -43,8 +46,7 @@ class DenseShard(RowStore):
         column_factors: np.ndarray | None = None,
     ) -> None:
         self._array, self._factors = array, (row_factors, column_factors)
-        self._dense = dense_rows(array, row_factors, column_factors)
-        super().__init__(self._dense, weights, threads, spare_bytes)
+        super().__init__(dense_rows(array, *self._factors), weights, threads, spare_bytes)
         self._screens: Screens | None = None
         self._chosen: int | None = None
         self._lock = threading.Lock()
@@ -70,6 +72,20 @@ class DenseShard(RowStore):
         shard.blank_rows = np.flatnonzero(factors == 0)
         return shard
 
+    def roam(self) -> None:
+        """Prepare for `let_go`: no screen may be the rows themselves, and factors go in `room`."""
+        self._roaming, (by_row, by_column) = True, self._factors
+        if by_row is not None:
+            self._factors = (kept := self.room(self.height, np.float64)), by_column
+            kept[:] = by_row
+            self.hold(self)
+
+    def let_go(self) -> None:
+        del self._array, self.rows
+
+    def hold(self, fresh: Self) -> None:
+        self._array, self.rows = fresh._array, dense_rows(fresh._array, *self._factors)
+
     def column(self, column: int) -> np.ndarray:
         (by_row, by_column), values = self._factors, self._array[:, column].astype(float)
         if by_column is not None:
@@ -90,7 +106,7 @@ class DenseShard(RowStore):
 
     def _form(self, n_centers: int, repeated: bool) -> Form:
         with self._lock:
-            screens = self._screens = self._screens or Screens(self, self._dense)
+            screens = self._screens = self._screens or Screens(self, self._roaming)
             # Rounding for a single pass costs about as much as screening 32 centres in floats.
             if self._chosen is None and (repeated or n_centers > 32):
                 self._chosen = self._cheapest_form(screens, n_centers)

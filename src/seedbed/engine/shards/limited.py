@@ -69,5 +69,8 @@ class LimitedSearch:
         self._prices[:-1] = self._prices[order]
         self._limits = SizeLimits(self._limits.least[order], self._limits.most[order])
 
+    def rest(self) -> None:
+        """No copy of the centres is kept."""
+
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:
         return self._squares, self._squares * 0

@@ -69,8 +69,8 @@ class ScreenedSearch:
         self._bank = form.empty_bank(center_of, shift)
         self._use(form)
         height = whole_tiles(store.height) if repeated else 0
-        self._upper = np.empty(height, np.float32)
-        self._lower = np.empty((height // TILE, groups, TILE), np.float32)
+        self._upper = store.room(height, np.float32)
+        self._lower = store.room((height // TILE, groups, TILE), np.float32)
         self._fresh = True
         self._hidden = np.zeros(count, bool)
         self._table = np.empty(2 << count.bit_length(), np.int32)
@@ -90,6 +90,9 @@ class ScreenedSearch:
         self._expected = self._store.height * self._groups * (scan + 2)
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        if not len(self._bank.words):
+            self._bank = self._form.empty_bank(self._bank.center_of, self._bank.shift)
+            self._stale[:], self._refill = -1, True
         store, form, bank = self._store, self._form, self._bank
         drift = Drift(*self._drifts, self._group_of, 0.0 if self._fresh else self._sweep_above)
         plan_drift(
@@ -152,6 +155,9 @@ class ScreenedSearch:
         self._hidden = self._hidden[order]
         self._bank.center_of[:] = -1
         self._bank.center_of[self._slot_of] = np.arange(len(order))
+
+    def rest(self) -> None:
+        self._bank = self._bank._replace(words=self._bank.words[:0].copy())
 
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:
         height, unscale = self._store.height, 1 / self._form.screen.scale

@@ -3,7 +3,7 @@
 import math
 import threading
 import weakref
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -78,10 +78,9 @@ def slots_for(order: np.ndarray) -> np.ndarray:
 class Screens:
     """The forms of one run of rows. They share a scale, and so can share bounds."""
 
-    def __init__(self, store: RowStore, rows: DenseRows) -> None:
+    def __init__(self, store: RowStore, roaming: bool) -> None:
         # Weak, since a cycle would keep the records in memory after the fit.
         self._store: RowStore = weakref.proxy(store)
-        self._rows = rows
         self._stored: dict[int, Form] = {}
         self._lock = threading.Lock()
         sample = self.sample(_FRAME_ROWS)
@@ -91,9 +90,14 @@ class Screens:
         typical = float(gaps[_FRAME_ROWS // 2] or gaps[-1] or size or 1.0)
         exponent = math.frexp(typical)[1]
         self._scale = 1.0 if -12 < exponent < 30 else 2.0 ** min(8 - exponent, 400)
-        plain = rows.item_size == 4 and not rows.row_factors and not rows.column_factors
+        rows = self._rows
+        plain = rows.item_size == 4 and not (rows.row_factors or rows.column_factors or roaming)
         self._is_own_record = plain and self._scale == 1 and size < 2048 * typical
         self._mean: np.ndarray | None = None
+
+    @property
+    def _rows(self) -> DenseRows:
+        return cast(DenseRows, self._store.rows)
 
     def sample(self, count: int) -> np.ndarray:
         sample = self._store.take(evenly(self._rows.height, count))
@@ -141,7 +145,7 @@ class Screens:
         if form.screen.records or widens or size > store.spare_bytes:
             return form
         store.spare_bytes -= size
-        records = np.empty(size + 64, np.uint8)
+        records = store.room(size + 64, np.uint8)
         screen = form.screen._replace(records=-(-address_of(records) // 64) * 64)
         screen_kernels.encode(
             store.threads, (rows, screen), rows.height, TILE, rows.height * (10 + rows.width)

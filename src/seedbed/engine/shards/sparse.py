@@ -1,5 +1,7 @@
 """Sparse rows in main memory. Only centres are ever dense."""
 
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -64,6 +66,12 @@ class SparseShard(RowStore):
         shard.blank_rows = np.flatnonzero(factors == 0)
         return shard
 
+    def let_go(self) -> None:
+        del self._matrix, self.rows
+
+    def hold(self, fresh: Self) -> None:
+        self._matrix, self.rows = fresh._matrix, fresh.rows
+
     def column(self, column: int) -> np.ndarray:
         return self._matrix[:, [column]].toarray()[:, 0]
 
@@ -105,7 +113,8 @@ class _TableSearch:
     def __init__(self, store: SparseShard) -> None:
         self._store = store
         self._table: _Table | None = None
-        self._reach = np.zeros((2, store.height))
+        self._reach = store.room((2, store.height), np.float64)
+        self._reach[:] = 0.0
 
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
         store, stale = self._store, np.flatnonzero(shift)
@@ -125,6 +134,9 @@ class _TableSearch:
         self._reach[1, rows] = 0.0
 
     def renumber(self, order: np.ndarray) -> None:
+        self._table = None
+
+    def rest(self) -> None:
         self._table = None
 
     def two_least(self) -> tuple[np.ndarray, np.ndarray]:

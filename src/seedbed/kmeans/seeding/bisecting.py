@@ -36,12 +36,8 @@ def bisecting(request: Request) -> np.ndarray:
 
 def _sample(request: Request, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows, and weights that stand for all the others."""
-    engine, random = request.engine, request.random
+    engine = request.engine
     if engine.height <= size:
         weights = engine.weights_of(np.arange(engine.height))
         return np.flatnonzero(weights), weights[weights > 0]
-    # Half are drawn by squared distance, so that small far groups are not missed.
-    cover, _ = request.begin()
-    drawn = engine.draw(random.random(size // 2)), cover.draw(random.random(size // 2))
-    rows, counts = np.unique(np.concatenate(drawn), return_counts=True)
-    return rows, counts / (1 + cover.squares_of(rows) / (cover.mean_square() or 1.0))
+    return request.stand_ins(request.begin()[0], size)
