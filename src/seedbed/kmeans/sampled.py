@@ -25,10 +25,11 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
     size = max(min(room, max(_LEAST_ROWS, _ROWS_PER_CENTER * k)), _FEWEST_PER_CENTER * k)
     if not problem.rule.is_mean:
         problem.require_weight()
+    seeds: list[np.ndarray] = []
     if engine.height <= size:
         rows = np.arange(engine.height)
         weights = engine.weights_of(rows)
-        sample, seeds = engine.subset(rows, None if (weights == 1).all() else weights), []
+        sample = engine.subset(rows, None if (weights == 1).all() else weights)
     else:
         sample, seeds = _seeded_sample(request, size)
 
@@ -50,14 +51,13 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
 
 def _seeded_sample(request: Request, size: int) -> tuple[Engine, list[np.ndarray]]:
     """Draw again, by distance from the last sample's seeds, while those are much the better."""
-    cover, _ = request.begin()
-    for rounds_left in reversed(range(_MOST_ROUNDS)):
+    cover, rounds = request.begin()[0], 0
+    while True:
         rows, weights = request.stand_ins(cover, size)
         sample = request.engine.subset(rows, weights)
         seeds = choose_centers(automatic, request._replace(engine=sample))
         cost = np.average(sample.squares_to(seeds, sample.nearest(seeds)), weights=weights)
-        if not rounds_left or cost * _ROUGHNESS >= cover.mean_square():
-            break
+        if (rounds := rounds + 1) == _MOST_ROUNDS or cost * _ROUGHNESS >= cover.mean_square():
+            return sample, [seeds]
         del sample
         cover.add(seeds)
-    return sample, [seeds]

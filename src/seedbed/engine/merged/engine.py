@@ -159,10 +159,10 @@ class MergedEngine(Weighed):
         return whole, sums
 
     def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
-        values = weights = np.empty(0)
+        values = weights = np.asarray(NO_WEIGHTS)
         for more, masses in self._call("distinct_values"):
             values, places = np.unique(np.append(values, more), return_inverse=True)
-            weights = np.bincount(places, np.append(weights, masses))
+            weights = np.bincount(places, np.append(weights, masses)).astype(float)
             if len(values) > self.sample_room():
                 raise InputError(
                     "refining one column needs all its distinct values, which memory_limit has "

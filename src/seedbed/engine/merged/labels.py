@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from seedbed.engine.merged.changes import Changes, zero_totals
-from seedbed.engine.merged.margins import Margins
+from seedbed.engine.merged.margins import Margins, all_differ
 from seedbed.engine.merged.opening import Resident, Scaling, opened, plain
 from seedbed.engine.parts import Part
 from seedbed.engine.passes import Picks
@@ -51,8 +51,9 @@ class PartLabels:
             self._labels[store.blank_rows] = (centers[:, 0] < np.inf).argmax()
             changes = self._book(store, centers)
         self._drift, self._margins = 0.0, None
-        if not changes.moved:
-            self._margins = Margins(self.labels(), *self._search.two_least(), store, len(centers))
+        if not changes.moved and all_differ(centers):
+            near, far = self._search.two_least()
+            self._margins = Margins(self.labels(), near, far, store, len(centers))
         return (changes,)
 
     def _book(self, store: Any, centers: np.ndarray) -> Changes:
@@ -63,8 +64,6 @@ class PartLabels:
         totals = zero_totals(*centers.shape)
         totals.tally[:, COUNT] = _NEVER_EMPTY
         book(store, store.points(centers), totals, listed)
-        if not np.isfinite(totals.tally).all():
-            store.refuse()
         totals.tally[:, COUNT] -= _NEVER_EMPTY
         clusters = np.flatnonzero(totals.tally[:, MOVES])
         if 2 * len(clusters) > len(centers):

@@ -10,6 +10,13 @@ _SAFE = 1 + 1e-9
 _AFFORDED = 0.05
 
 
+def all_differ(centers: np.ndarray) -> bool:
+    """Searches keep no bounds for a copy of another centre. False may be a false alarm."""
+    keys = np.einsum("ij,j->i", centers, np.sqrt(np.arange(2, centers.shape[1] + 2)))
+    keys = keys[centers[:, 0] < np.inf]
+    return len(np.unique(keys)) == len(keys)
+
+
 class Margins:
     """For each cluster: how far its rows can be from the centre, and how much nearer it must be
     than any other centre."""

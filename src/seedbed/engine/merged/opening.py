@@ -20,7 +20,7 @@ class Scaling(NamedTuple):
 
 def plain(array: Any) -> Any:
     """What came over a network may be read-only or unaligned, which kernels are not built for."""
-    return None if array is None else np.require(array, requirements="CWA")
+    return None if array is None else np.require(array, requirements=("C", "W", "A"))
 
 
 @contextmanager
