@@ -1,13 +1,16 @@
 """Reading strings, and the columns of a table, as text."""
 
+import math
 import re
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from seedbed.canopy.text import FIELD_BREAK, tidy
 from seedbed.core.errors import InputError
+from seedbed.engine.gathering import is_runner, over_rows, sample_of
 
 _ID_NAME = re.compile(r"(^|[^a-z])(id|key|index|row|unnamed)([^a-z]|$)")
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -88,45 +91,91 @@ def joined_fields(fields: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def holds_records(frame: pd.DataFrame) -> bool:
-    """Whether a table is mostly text, with names or phrases and not only a few levels."""
+class _Values(NamedTuple):
+    """What a column's cells are like, as text."""
+
+    distinct: np.ndarray  #: the first so many, without gaps
+    has_gaps: bool
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """With a gap as the empty text."""
+        return len(self.distinct) + (self.has_gaps and "" not in self.distinct)
+
+
+def _values(frame: pd.DataFrame, names: list[Any], most: int) -> list[_Values]:
+    columns = (frame[name] for name in names)
+    return [_Values(pd.unique(cells_as_text(c.dropna()))[:most], c.hasnans) for c in columns]
+
+
+def _height(table: Any) -> int:
+    return int(table.heights.sum()) if is_runner(table) else len(table)
+
+
+def _survey(table: Any, names: list[Any]) -> list[_Values]:
+    """With enough of the distinct values to say if their square is above the number of rows."""
+    most = max(200, math.isqrt(_height(table)) + 1)
+
+    def join(one: _Values, other: _Values) -> _Values:
+        distinct = pd.unique(np.concatenate((one.distinct, other.distinct)))
+        return _Values(distinct[:most], one.has_gaps or other.has_gaps)
+
+    return reduce(lambda a, b: list(map(join, a, b)), over_rows(table, _values, names, most))
+
+
+def holds_records(table: Any, names: list[Any]) -> bool:
+    """Whether these columns are mostly text, with names or phrases and not only a few levels.
+
+    `table` is a pandas table, or a runner of them.
+    """
     from seedbed.tables.columns import kind_of
 
-    texts = [cells for _, cells in frame.items() if kind_of(cells) == "text"]
-
-    def is_wordy(cells: pd.Series) -> bool:
-        values = pd.unique(cells_as_text(cells.dropna()))
-        words = [len(value.split()) for value in values[:200]]
-        varied = len(values) ** 2 > len(cells)
-        return varied and (len(texts) == frame.shape[1] or sum(words) >= 1.5 * len(words))
-
-    if 2 * len(texts) <= frame.shape[1]:
+    texts = [name for name in names if kind_of(sample_of(table)[name]) == "text"]
+    if 2 * len(texts) <= len(names):
         return False
+    surveyed = dict(zip(names, _survey(table, names), strict=True))
+
+    def is_wordy(name: Any) -> bool:
+        values = surveyed[name].distinct
+        words = [len(value.split()) for value in values[:200]]
+        varied = len(values) ** 2 > _height(table)
+        return varied and (len(texts) == len(names) or sum(words) >= 1.5 * len(words))
+
     # Copies of one record leave nothing to encode.
-    return any(map(is_wordy, texts)) or all(
-        len(set(cells_as_text(cells))) == 1 for _, cells in frame.items()
-    )
+    return any(map(is_wordy, texts)) or all(each.count == 1 for each in surveyed.values())
 
 
-def telling_columns(frame: pd.DataFrame) -> list[Any]:
+def _is_named_id(name: Any) -> bool:
+    return bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
+
+
+def _codes(frame: pd.DataFrame, names: list[Any], height: int) -> dict[Any, tuple[Any, bool]]:
+    """For each column that may hold serial numbers: its cells' hashes, and if all are days."""
+    found, pattern = {}, r"\d+" if height < 20 else r"[\w-]*\d[\w-]*"
+    for name in (name for name in names if not frame[name].hasnans):
+        texts = pd.Series(cells_as_text(frame[name]))
+        coded = _is_named_id(name) or (height > 2 and texts.str.fullmatch(pattern).all())
+        if coded and texts.is_unique:
+            hashes = pd.util.hash_array(texts.map(tidy).to_numpy(object), categorize=False)
+            found[name] = hashes, bool(texts.str.fullmatch(_DAY).all())
+    return found
+
+
+def telling_columns(table: Any, every: list[Any]) -> list[Any]:
     """The names of the columns, without serial numbers: on those no two records can agree."""
+    by_part = list(over_rows(table, _codes, every, _height(table)))
 
-    def is_named_id(name: Any) -> bool:
-        return bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
-
-    def is_serial(name: Any, cells: pd.Series) -> bool:
-        if cells.hasnans:
+    def is_serial(name: Any) -> bool:
+        if not all(name in found for found in by_part):
             return False
-        texts = pd.Series(cells_as_text(cells))
-        pattern = r"\d+" if len(cells) < 20 else r"[\w-]*\d[\w-]*"
-        coded = len(cells) > 2 and texts.str.fullmatch(pattern).all()
+        hashes, are_days = zip(*(found[name] for found in by_part), strict=True)
         # Dates of birth that all differ are what tells namesakes apart.
-        if not (is_named_id(name) or (coded and not texts.str.fullmatch(_DAY).all())):
-            return False
-        return texts.is_unique and texts.map(tidy).is_unique
+        return (_is_named_id(name) or not all(are_days)) and pd.Index(
+            np.concatenate(hashes)
+        ).is_unique
 
-    names = [name for name, cells in frame.items() if not is_serial(name, cells)]
-    if not any(len(set(cells_as_text(frame[name]))) ** 2 > len(frame) for name in names):
+    names = [name for name in every if not is_serial(name)]
+    if names != every and not any(each.count**2 > _height(table) for each in _survey(table, names)):
         # A few levels cannot tell records apart, so the codes are what identifies them.
-        names = [name for name in frame.columns if name in names or not is_named_id(name)]
-    return names or frame.columns.tolist()
+        names = [name for name in every if name in names or not _is_named_id(name)]
+    return names or every

@@ -82,9 +82,14 @@ def next_listed(order: np.ndarray, listed: np.ndarray, count: int) -> np.ndarray
 
 
 def make_canopies(
-    rows: Rows, order: np.ndarray, thresholds: Thresholds, only_listed: bool, memory_limit: float
+    rows: Rows,
+    order: np.ndarray,
+    thresholds: Thresholds,
+    only_listed: bool,
+    memory_limit: float,
+    numbers: np.ndarray | None = None,
 ) -> Canopies:
-    """Blank rows come last, each alone in its canopy."""
+    """Blank rows come last, each alone in its canopy. `numbers` name the rows in a message."""
     register, pace, centers = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit), []
     listed, most = register.roll.listed, memory_limit / BYTES_PER_MEMBER
     while len(places := next_listed(order, listed, pace.size)):
@@ -96,7 +101,7 @@ def make_canopies(
             pace.back_off()
             continue
         if (strays := listed[accepted]).any():
-            raise _not_a_distance(int(accepted[strays.argmax()]))
+            raise _not_a_distance((accepted if numbers is None else numbers[accepted])[strays][0])
         # Settling is wasted work once most of a batch is struck off by the rest.
         pace.follow(hits + 64 * len(batch) * (len(batch) // len(accepted) - 1))
         centers.append(accepted)
@@ -115,7 +120,13 @@ def _not_a_distance(row: int) -> InputError:
     return InputError(f"the metric puts row {row} at least `tight` from itself; it must give 0")
 
 
-def place_rows(rows: Rows, centers: Rows, thresholds: Thresholds, only_listed: bool) -> Canopies:
+def place_rows(
+    rows: Rows,
+    centers: Rows,
+    thresholds: Thresholds,
+    only_listed: bool,
+    most_members: float = np.inf,
+) -> Canopies:
     """The canopies that new rows would have joined, had they come after every centre."""
     register, pace = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit)
     real = np.flatnonzero(~centers.blank)
@@ -126,5 +137,10 @@ def place_rows(rows: Rows, centers: Rows, thresholds: Thresholds, only_listed: b
             pace.follow(register.open(centers.take(real[register.count :][: pace.size])))
         except Crowded:
             pace.back_off()
+        if register.entries > most_members:
+            raise InputError(
+                f"loose={thresholds.loose:.4g} puts each row in so many canopies that the "
+                "membership is over memory_limit; lower loose, or raise the limit"
+            )
     register.count = centers.height
     return register.close(np.arange(centers.height))

@@ -54,6 +54,16 @@ def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
     return counts, trigrams
 
 
+def count_holders(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The trigrams, and how many texts have each."""
+    counts, trigrams = _count_trigrams(texts)
+    return trigrams, np.bincount(counts.indices, minlength=len(trigrams))
+
+
+def _rarity(holders: np.ndarray, total: float) -> np.ndarray:
+    return 1 + np.log((1 + total) / (1 + holders))
+
+
 class Vocabulary(NamedTuple):
     trigrams: np.ndarray
     #: Inverse document frequencies, smoothed as in scikit-learn. The last is for unseen trigrams.
@@ -68,9 +78,19 @@ class Vocabulary(NamedTuple):
         repeats = np.ones(counts.shape[0]) if repeats is None else repeats
         by_entry = np.repeat(repeats, np.diff(counts.indptr))
         holders = np.bincount(counts.indices, by_entry, len(trigrams) + 1)
-        weights = 1 + np.log((1 + repeats.sum()) / (1 + holders))
+        weights = _rarity(holders, repeats.sum())
         counts.data *= weights[counts.indices]
         return cls(trigrams, weights), counts
+
+    @classmethod
+    def merged(cls, counted: Iterable[tuple[np.ndarray, np.ndarray]], total: int) -> "Vocabulary":
+        """From `count_holders` of each run of the texts."""
+        trigrams = np.empty(0, np.int64)
+        holders: np.ndarray = np.empty(0)
+        for more, counts in counted:
+            trigrams, places = np.unique(np.concatenate((trigrams, more)), return_inverse=True)
+            holders = np.bincount(places, np.concatenate((holders, counts)))
+        return cls(trigrams, _rarity(np.append(holders, 0), total))
 
     def vectors(self, texts: Iterable[str]) -> csr_array:
         """Unseen trigrams get columns after the known ones: they match nothing, but they count."""

@@ -14,6 +14,8 @@ _GAP = 2.5
 _OVERLAP, _WIDER = 3.0, 1.5
 #: For text: the loosest threshold, and the most neighbours it may give the average record.
 _TEXT_LOOSE, _TEXT_NEIGHBOURS = 0.6, 50
+#: Pairs are drawn among a sample of at least this many rows.
+_LEAST_POOL = 8192
 
 
 class Thresholds(NamedTuple):
@@ -28,10 +30,12 @@ class Spread:
         """The sample is large enough to tell the distance at `least_share` of the pairs."""
         real, before = np.flatnonzero(~rows.blank), rows.measured
         count = int(max(20 / least_share, 500) if rows.slow else max(50 / least_share, 4000))
+        random, pool = np.random.default_rng(0), max(_LEAST_POOL, 4 * math.isqrt(count))
+        if len(real) > pool:  # so that rows in parts can be fetched
+            real = np.sort(random.choice(real, pool, replace=False))
         if len(real) * (len(real) - 1) <= 2 * count:
             left, right = np.triu_indices(len(real), 1)
         else:
-            random = np.random.default_rng(0)
             left = np.arange(count) * len(real) // count
             right = (left + random.integers(1, len(real), count)) % len(real)
         distances = np.sort(rows.between(real[left], real[right]))

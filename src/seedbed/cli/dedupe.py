@@ -67,7 +67,7 @@ def dedupe(
         if not offered:
             raise InputError(f"{file} has no column left to match on")
         records = respelt(table[offered], reading.decimal, reading.dates, read.separator)
-        used = offered if column else telling_columns(records)
+        used = offered if column else telling_columns(records, list(records.columns))
         model = CanopyAgglomerative(distance_threshold=cut, metric="record", n_jobs=threads)
         model.set_params(columns=used)
         model.fit(records, sources=_plain(table[source]) if source else None)

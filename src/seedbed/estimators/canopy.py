@@ -1,5 +1,6 @@
 """The `Canopy` estimator."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,17 +9,29 @@ from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from seedbed.canopy.pairs import Pairs
-from seedbed.canopy.sweep import Canopies, make_canopies, place_rows
+from seedbed.canopy.parted import PartedRows
+from seedbed.canopy.rows import Measure
+from seedbed.canopy.sweep import Canopies, make_canopies
 from seedbed.canopy.thresholds import Thresholds, for_text, for_vectors
 from seedbed.core.errors import InputError
 from seedbed.core.memory import memory_allowed
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted, number
+from seedbed.estimators.canopy_parts import (
+    Placer,
+    collect_placed,
+    count_members,
+    gather_membership,
+    learn_view,
+)
 from seedbed.estimators.inputs import one_of
-from seedbed.estimators.lens import KINDS, Lens, positive
+from seedbed.estimators.lens import Lens, positive
 from seedbed.estimators.model_file import Saveable
+from seedbed.estimators.parted import runner_for
 from seedbed.tables.kinds import is_table
+
+_BY_ROW = ("membership_", "labels_", "distances_")
 
 
 def note_columns(model: Any, X: Any, lens: Lens) -> None:
@@ -59,8 +72,9 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         Measure along that many principal directions, or after multiplying by this matrix.
     standardize : bool or "auto"
         Divide a table's numbers by their standard deviation. "auto" is off if all are numeric.
-    memory_limit : float or None
-        Bytes that the membership may take while it is built. None is a third of the machine's.
+    memory_limit : float, str or None
+        Bytes that the membership may take while it is built, or that a fit on `scan` may hold.
+        None is a third of the machine's.
     n_jobs : int or None
         Threads; None is all cores. The result does not depend on it.
     random_state : int, generator or None
@@ -84,7 +98,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         columns: Any = None,
         projection: Any = None,
         standardize: bool | str = "auto",
-        memory_limit: float | None = None,
+        memory_limit: float | str | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -101,7 +115,10 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Make canopies of an array, a sparse matrix, a table or strings. `y` is ignored."""
+        """Make canopies of an array, a sparse matrix, a table or strings. `y` is ignored.
+
+        Rows from `scan` or on Dask give the same result.
+        """
         loose = None if self.loose is None else positive("loose", self.loose)
         tight = None if self.tight is None else positive("tight", self.tight)
         if loose is not None and tight is not None and tight > loose:
@@ -113,27 +130,50 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
             generator(self.random_state),
         )
         limit, threads = memory_allowed(self.memory_limit), Threads(self.n_jobs)
-        lens, items = Lens.learn(X, self.metric, self.columns, self.projection, standardize)
-        rows = lens.rows(items, threads)
-        by_trigrams = lens.form == "text" and lens.metric in ("text", *KINDS)
-        thresholds = (for_text if by_trigrams else for_vectors)(rows, loose, tight)
-        order = random.permutation(rows.height) if shuffle else np.arange(rows.height)
-        canopies = make_canopies(rows, order, thresholds, only_listed, limit)
-        self._keep(lens, items[canopies.centers], thresholds, only_listed, canopies)
-        note_columns(self, X, lens)
+        choices = self.metric, self.columns, self.projection, standardize
+
+        def plan(lens: Lens, rows: Measure) -> tuple[Thresholds, Any]:
+            thresholds = (for_text if lens.by_trigrams else for_vectors)(rows, loose, tight)
+            return thresholds, random.permutation(rows.height) if shuffle else None
+
+        if runner := self._runner(X):
+            seen, (runner, view) = runner.sample, learn_view(runner, *choices)
+            lens, parts = view.lens, PartedRows(runner, view)
+            thresholds, order = plan(lens, parts)
+            swept = parts.sweep(order, thresholds.tight, only_listed, limit)
+            centers, made = swept.items, Canopies(swept.centers, None, *swept[2:])
+        else:
+            seen, (lens, items) = X, Lens.learn(X, *choices)
+            thresholds, order = plan(lens, rows := lens.rows(items, threads))
+            order = np.arange(rows.height) if order is None else order
+            made = make_canopies(rows, order, thresholds, only_listed, limit)
+            centers = items[made.centers]
+        self._keep(Placer(lens, centers, thresholds, only_listed), made, X if runner else None)
+        note_columns(self, seen, lens)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """The nearest centre among each row's canopies, or -1 for a row that is in none."""
-        return self._place(X).labels
+        return self._place(X, "labels", np.int32)
 
     def membership(self, X: Any) -> sparse.csr_array:
         """What `membership_` holds for the training rows, for any rows."""
-        return self._place(X).membership
+        check_is_fitted(self)
+        if runner := self._runner(X):
+            return gather_membership(runner, self._placer, memory_allowed(self.memory_limit))
+        return self._place(X, "membership", bool)
 
-    def distances(self, X: Any) -> np.ndarray:
+    def distances(self, X: Any) -> Any:
         """Each row's distance to the centre that `predict` names; infinite if there is none."""
-        return self._place(X).distances
+        return self._place(X, "distances", np.float64)
+
+    @cached_property
+    def membership_(self) -> sparse.csr_array:
+        """After a fit on parts it is made when it is first asked for, by one more pass."""
+        members = self.membership(self._training_rows())
+        alone = np.flatnonzero(np.bincount(members.indices, minlength=self.n_canopies_) == 0)
+        places = self.center_indices_[alone], alone  # blank rows
+        return members + sparse.csr_array((np.ones(len(alone), bool), places), members.shape)
 
     def pairs(self) -> Pairs:
         """Each pair of rows that share a canopy, once: a stream whose `len` is their number."""
@@ -143,7 +183,11 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
     def summary(self) -> str:
         """The thresholds and the sizes of the canopies, in a few lines."""
         check_is_fitted(self)
-        height, sizes = len(self.labels_), np.bincount(self.membership_.indices)
+        if "membership_" in vars(self):
+            sizes = np.bincount(self.membership_.indices)
+        else:
+            sizes = count_members(self._runner(self._training_rows()), self._placer).clip(min=1)
+        height = len(self.labels_)
         metric = getattr(self.metric_, "__name__", self.metric_)
         loose, tight = (
             f"{number(value, 6)}{' (chosen)' * (given is None)}"
@@ -158,44 +202,55 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
             f"Canopies that a row is in: {number(sizes.sum() / height, 3)} on average"
         )
 
-    def _place(self, X: Any) -> Canopies:
-        check_is_fitted(self)
-        lens, threads, centers = self._lens, Threads(self.n_jobs), self._centers
-        items = lens.items(X)
-        if items.shape[1:] != centers.shape[1:]:
-            raise InputError(f"rows of shape {items.shape} do not fit centres of {centers.shape}")
-        if sparse.issparse(items) != sparse.issparse(centers):
-            centers = centers.toarray() if sparse.issparse(centers) else sparse.csr_array(centers)
-        rows, thresholds = lens.rows(items, threads), Thresholds(self.loose_, self.tight_)
-        return place_rows(rows, lens.rows(centers, threads), thresholds, self._only_listed)
+    def _runner(self, X: Any) -> Any:
+        return runner_for(X, Threads(self.n_jobs), self.memory_limit)
 
-    def _keep(
-        self, lens: Lens, centers: Any, thresholds: Thresholds, only_listed: bool, made: Canopies
-    ) -> None:
-        self._lens, self._centers, self._only_listed = lens, centers, only_listed
-        self.loose_, self.tight_ = thresholds
-        self.center_indices_, self.membership_, self.labels_, self.distances_ = made
-        self.metric_, self.columns_, self.n_canopies_ = lens.metric, lens.columns, len(made.centers)
+    def _training_rows(self) -> Any:
+        check_is_fitted(self)
+        if self._parts is None:
+            raise AttributeError(
+                "a model that was fitted on parts is saved without its results for each row; "
+                "use predict(X), distances(X) or membership(X)"
+            )
+        return self._parts
+
+    def _place(self, X: Any, field: str, dtype: Any) -> Any:
+        check_is_fitted(self)
+        placer = self._placer
+        if runner := self._runner(X):
+            return collect_placed(runner, placer, field, dtype)
+        return getattr(placer.place(placer.lens.items(X), Threads(self.n_jobs)), field)
+
+    def _keep(self, placer: Placer, made: Canopies, parts: Any = None) -> None:
+        self._placer, self._parts, self.center_indices_ = placer, parts, made.centers
+        self.loose_, self.tight_ = placer.thresholds
+        for name, value in zip(_BY_ROW, made[1:], strict=True):
+            self.__dict__.pop(name, None)
+            if value is not None:
+                setattr(self, name, value)
+        self.metric_, self.columns_ = placer.lens.metric, placer.lens.columns
+        self.n_canopies_ = len(made.centers)
 
     def _state(self) -> dict[str, Any]:
-        made = self.center_indices_, self.membership_, self.labels_, self.distances_
+        by_row = (vars(self).get(name) if self._parts is None else None for name in _BY_ROW)
         seen = ("n_features_in_", "feature_names_in_")
         return {
-            "lens": self._lens.to_state(),
-            "centers": self._centers,
+            "lens": self._placer.lens.to_state(),
+            "centers": self._placer.centers,
             "thresholds": (self.loose_, self.tight_),
-            "only_listed": self._only_listed,
-            "canopies": made,
+            "only_listed": self._placer.only_listed,
+            "canopies": (self.center_indices_, *by_row),
             "seen": {name: getattr(self, name) for name in seen if hasattr(self, name)},
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         made, lens = Canopies(*state["canopies"]), Lens.from_state(state["lens"])
-        if made.membership.shape != (len(made.labels), state["centers"].shape[0]):
-            raise ValueError("its centres, labels and membership disagree")
-        made.membership.sum_duplicates()
+        if made.membership is not None:
+            if made.membership.shape != (len(made.labels), state["centers"].shape[0]):
+                raise ValueError("its centres, labels and membership disagree")
+            made.membership.sum_duplicates()
         thresholds = Thresholds(*(positive("a threshold", each) for each in state["thresholds"]))
-        self._keep(lens, state["centers"], thresholds, state["only_listed"], made)
+        self._keep(Placer(lens, state["centers"], thresholds, state["only_listed"]), made)
         for name in ("n_features_in_", "feature_names_in_"):
             if name in state["seen"]:
                 setattr(self, name, state["seen"][name])
@@ -204,6 +259,11 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def refuse_parts(X: Any, model: Any, why: str) -> None:
+    if hasattr(type(X), "__dask_graph__") or (hasattr(type(X), "cut") and hasattr(X, "place")):
+        raise InputError(f"{type(model).__name__} needs its rows in memory, since {why}")
 
 
 def fitted_canopy(given: Any, X: Any) -> Canopy:

@@ -10,7 +10,7 @@ from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener
 from seedbed.core.randomness import Seed
 from seedbed.engine.passes import Engine
-from seedbed.estimators.canopy import fitted_canopy
+from seedbed.estimators.canopy import fitted_canopy, refuse_parts
 from seedbed.estimators.inputs import whole_number
 from seedbed.estimators.kmeans import KMeans
 from seedbed.kmeans.problem import Problem
@@ -78,6 +78,8 @@ class CanopyKMeans(KMeans):
                 f"metric must be 'euclidean' or 'cosine', under which a mean is a cluster's best "
                 f"centre; got {self.metric!r}. CanopyAgglomerative and CanopyDBSCAN take any"
             )
+        why = 'it visits them by canopy; KMeans(refine="off") gives the same clusters on parts'
+        refuse_parts(X, self, why)
         self.canopy_ = None if self.canopy is None else fitted_canopy(self.canopy, X)
         self._engines: list[CanopyEngine] = []
         try:

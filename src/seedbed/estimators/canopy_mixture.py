@@ -18,12 +18,28 @@ from seedbed.core.errors import InputError
 from seedbed.core.randomness import Seed, generator, streams
 from seedbed.core.threads import Threads
 from seedbed.engine.runners.memory import in_memory
-from seedbed.estimators.canopy import fitted_canopy
+from seedbed.estimators.canopy import fitted_canopy, refuse_parts
 from seedbed.estimators.inputs import as_centers, as_rows, enough_rows, one_of, whole_number
 from seedbed.estimators.kmeans import KMeans
 from seedbed.estimators.model_file import Saveable
+from seedbed.tables.kinds import is_table
 
 _SAVED = ("lower_bound_", "lower_bounds_", "log_likelihood_", "converged_", "n_iter_", "labels_")
+
+
+def _check_columns(table: Any) -> None:
+    from seedbed.tables.frames import as_frame
+
+    for name, cells in as_frame(table).items():
+        try:
+            if cells.dtype.kind in "Mm":
+                raise TypeError
+            cells.to_numpy(float, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"a Gaussian mixture needs numbers, but column {name!r} holds {cells.dtype}; "
+                "leave it out, or use KMeans, which takes mixed tables"
+            ) from None
 
 
 class CanopyMixture(Saveable, GaussianMixture):
@@ -139,6 +155,9 @@ class CanopyMixture(Saveable, GaussianMixture):
     def _open(self, X: Any, reset: bool) -> tuple[np.ndarray, Any]:
         if not reset:
             check_is_fitted(self)
+        refuse_parts(X, self, "it visits them by canopy; pass a sample, or a part at a time")
+        if is_table(X):
+            _check_columns(X)
         if sparse.issparse(rows := as_rows(X)):
             raise InputError("a Gaussian mixture needs dense rows, but the input is sparse")
         validate_data(

@@ -12,19 +12,24 @@ from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
+from seedbed.engine.gathering import is_runner, sample_of
 from seedbed.estimators import glrm_options as options
-from seedbed.estimators.glrm_cells import Coded, Coder, Columns, as_numbers, in_own_types
+from seedbed.estimators.glrm_cells import Coded, Coder, Columns
 from seedbed.estimators.glrm_results import Errors, errors_of, model_from_state, model_state
+from seedbed.estimators.glrm_scorer import PartedScorer, Scorer
 from seedbed.estimators.inputs import one_of, whole_number
 from seedbed.estimators.model_file import Saveable
+from seedbed.estimators.parted import runner_for
 from seedbed.glrm.blocks import Blocks
-from seedbed.glrm.columns import check_domains, dense_sample, measure, usual_values
+from seedbed.glrm.columns import check_domains, measure, usual_values
 from seedbed.glrm.descent import Limits
 from seedbed.glrm.fit import Fit, Solver
-from seedbed.glrm.model import Model, hide_cells
+from seedbed.glrm.hiding import Hiding
+from seedbed.glrm.model import Model
 from seedbed.glrm.prior import Training
 from seedbed.glrm.problem import Problem
 from seedbed.glrm.starts import Starts
+from seedbed.glrm.table import PartedTable, Table
 from seedbed.tables.kinds import is_table
 
 _SCORING_SHARE = 0.1
@@ -62,6 +67,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         "auto" is 1e-5 for large tables (1e-4 with a kinked loss), and finer for small ones.
     period : of the periodic loss, in its columns' own units.
     sparse_as : what the absent cells of a sparse matrix are: "zeros" or "gaps".
+    memory_limit : for `scan` and Dask input, as for `KMeans`.
     n_jobs, random_state, verbose, callback : as for `KMeans`.
 
     Attributes
@@ -91,6 +97,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         tol: float | str = "auto",
         period: float = 1.0,
         sparse_as: str = "zeros",
+        memory_limit: float | str | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: bool = False,
@@ -110,18 +117,23 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.tol = tol
         self.period = period
         self.sparse_as = sparse_as
+        self.memory_limit = memory_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
         self.callback = callback
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a table. NaN marks a gap; `y` is ignored."""
-        coder, blocks, columns = self._read(X)
-        self._model, fit = self._solve(coder, blocks, columns)
-        self._coder, self.embedding_, self.n_rows_ = coder, fit.x, len(fit.x)
+        """Fit to an array, a sparse matrix or a table, in memory, from `scan` or on Dask.
+
+        NaN marks a gap; `y` is ignored.
+        """
+        X = self._runner(X) or X
+        coder, cells, columns = self._read(X)
+        self._model, fit = self._solve(coder, cells, columns)
+        self._coder, self.embedding_, self.n_rows_ = coder, fit.x, fit.x.shape[0]
         self.history_, self.stop_reason_ = np.array(fit.history), fit.stop_reason
-        X = X.rows if isinstance(X, Coded) else X
+        X = X.rows if isinstance(X, Coded) else sample_of(X)
         if is_table(X):
             from seedbed.tables.frames import as_frame
 
@@ -130,20 +142,23 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             self._name_inputs(coder.names)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return X."""
-        return self.fit(X).embedding_.copy()
+        X = self._runner(X) or X
+        x = self.fit(X).embedding_
+        return x if is_runner(X) else x.copy()
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """The best row of X for each row, with Y fixed. Unseen levels count as gaps."""
-        return self._embed(self._blocks(self._fitted.encode(self._plain(X))))
+        if parted := self._parted(X):
+            return parted.transform()
+        return self._scorer().transform(X)
 
     def inverse_transform(self, X: Any, *, original_units: bool = True) -> Any:
         """Rows of X as rows of the table: a pandas table if the model was fitted on a table."""
-        coder = self._fitted
-        return coder.decode(
-            self._model.rebuild(self._as_embedding(X), original_units), original_units
-        )
+        if parted := self._parted(X):
+            return parted.inverse_transform(original_units)
+        return self._scorer().inverse_transform(X, original_units)
 
     def impute(self, X: Any, *, shrink: bool = True) -> Any:
         """A copy of the rows with their gaps filled. Every other cell stays as it is.
@@ -151,17 +166,9 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         With `shrink`, a row is drawn towards the training rows as far as its own cells leave it in
         doubt. Without, the gaps get the values of `inverse_transform(transform(X))`.
         """
-        coder, rows = self._fitted, self._plain(X)
-        blocks = self._blocks(coder.encode(rows))
-        x = self._embed(blocks, shrink)
-        if coder.encoding is None and not isinstance(rows, np.ndarray):
-            if not (blocks.absent_are_gaps or np.isnan(rows.data).any()):
-                return rows.copy()
-            rows = dense_sample(self._blocks(rows), slice(None))
-        filled = coder.fill(rows, self._model.rebuild(x, for_filling=shrink))
-        if is_table(X):
-            return in_own_types(filled, X)
-        return filled.to_numpy() if is_table(filled) else filled
+        if parted := self._parted(X):
+            return parted.impute(shrink)
+        return self._scorer().impute(X, shrink)
 
     def evaluate(
         self, X: Any, *, hide: float = 0.0, random_state: Seed = 0, embedding: Any = None
@@ -170,16 +177,13 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
         Given an `embedding` of the same rows, that is scored in place of `transform(X)`.
         """
-        rows = self._blocks(self._fitted.encode(self._plain(X)))
-        if embedding is not None:
-            x = self._as_embedding(embedding)
-            if hide or len(x) != rows.height:
-                raise InputError("an embedding needs a row for each row of X, and no hidden cells")
-            return self._errors(x, rows)
-        if not hide:
-            return self._errors(self._embed(rows), rows)
-        shown, held = self._hide(rows, hide, random_state)
-        return self._errors(self._embed(shown, for_filling=True), held, held_out=True)
+        scorer, runner = self._scorer(), self._runner(X)
+        hiding = self._hiding(hide, random_state, runner) if hide else None
+        if runner:
+            sums = PartedScorer(scorer, runner).errors(hiding, embedding)
+        else:
+            sums = scorer.errors(scorer.cells(X), hiding, embedding)
+        return errors_of(self._model, self._coder.names, sums, hiding is not None)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the error on a tenth of the cells, hidden while the rows are embedded."""
@@ -187,11 +191,21 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def holdout_error(self, X: Any, hide: float = 0.1, *, random_state: Seed = 0) -> Errors:
         """The error on a share of cells of a model fitted without them. This one is unchanged."""
-        twin = clone(self)
-        twin._coder, blocks, columns = twin._read(X)
-        shown, held = self._hide(blocks, hide, random_state)
-        twin._model, _ = twin._solve(twin._coder, shown, columns)
-        return twin._errors(twin._model.embed_for_filling(shown), held, held_out=True)
+        coder, cells, columns = self._read(self._runner(X) or X)
+        runner, gaps = cells if is_runner(cells) else None, self._absent_are_gaps
+        hiding, threads = self._hiding(hide, random_state, runner), Threads(self.n_jobs)
+        if runner:
+            shown = runner.mapped(hiding.shown, gaps)
+        else:
+            shown = hiding.split(Blocks(cells, threads, gaps))[0]
+        model = clone(self)._solve(coder, shown, columns)[0]
+        scorer = Scorer(coder, model, coder.names, gaps, threads)
+        sums = (
+            PartedScorer(scorer, runner).errors_on_cells(hiding)
+            if runner
+            else scorer.errors(cells, hiding)
+        )
+        return errors_of(model, coder.names, sums, held_out=True)
 
     def svd(self) -> Decomposition:
         check_is_fitted(self)
@@ -256,31 +270,34 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def n_iter_(self) -> int:
         return max(len(self.history_) - 1, 1)
 
-    def _read(self, X: Any) -> tuple[Coder, Blocks, Columns]:
+    def _read(self, X: Any) -> tuple[Coder, Any, Columns]:
         losses = options.read_losses(self.loss, self.multi_loss, self.period)
-        coder, cells, columns = Coder.learn(X, losses, Threads(self.n_jobs))
-        return coder, self._blocks(cells), columns
+        return Coder.learn(X, losses, Threads(self.n_jobs))
 
-    def _solve(self, coder: Coder, blocks: Blocks, columns: Columns) -> tuple[Model, Fit]:
+    def _solve(self, coder: Coder, cells: Any, columns: Columns) -> tuple[Model, Fit]:
+        gaps, threads = self._absent_are_gaps, Threads(self.n_jobs)
+        table: Table = (
+            PartedTable(cells, gaps) if is_runner(cells) else Blocks(cells, threads, gaps)
+        )
         rank, random = whole_number("n_components", self.n_components), generator(self.random_state)
         on_x = options.read_term("x", self.regularization_x, self.gamma_x)
         on_y = options.read_term("y", self.regularization_y, self.gamma_y)
-        moments = measure(blocks, coder.names)
+        moments = measure(table, coder.names)
         if not moments.seen.any():
             raise InputError("every cell of the input is a gap")
-        check_domains(blocks, moments, columns.kinds, columns.kind_of, coder.names)
-        problem = options.pose(blocks, moments, columns, self.scaling, on_x, on_y)
-        options.check_rank(rank, problem, blocks.height)
-        cells = blocks.stored if blocks.is_sparse else blocks.height * problem.layout.width
-        solver = Solver(blocks, problem, moments, rank, self._limits(problem, cells))
-        start = options.plan_starts(self.init, Starts(blocks, problem, rank, random), coder)
-        attempts = options.attempts(self.n_init, self.init, problem, cells)
+        check_domains(table, moments, columns.kinds, columns.kind_of, coder.names)
+        problem = options.pose(table, moments, columns, self.scaling, on_x, on_y)
+        options.check_rank(rank, problem, table.height)
+        size = table.stored if table.is_sparse else table.height * problem.layout.width
+        solver = Solver(table, problem, moments, rank, self._limits(problem, size))
+        start = options.plan_starts(self.init, Starts(table, problem, rank, random), coder)
+        attempts = options.attempts(self.n_init, self.init, problem, size)
         if solver.has_closed_form and isinstance(self.init, str) and self.init in ("auto", "svd"):
             fit = solver.closed_form()
         else:
             fit = solver.best_of(start, attempts)
-        usual = usual_values(blocks, moments, columns.levels)
-        training = Training(blocks, problem, fit, moments.seen.sum())
+        usual = usual_values(table, moments, columns.levels)
+        training = Training(table, problem, fit, moments.seen.sum())
         y = np.ascontiguousarray(fit.y)
         return Model(problem, y, usual, moments.deviation, moments.high, training), fit
 
@@ -291,42 +308,28 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         tol = options.tolerance(self.tol, problem, cells)
         return Limits(whole_number("max_iter", self.max_iter), tol, Monitor(*listeners))
 
-    def _blocks(self, cells: Any) -> Blocks:
-        gaps = one_of("sparse_as", self.sparse_as, ("zeros", "gaps")) == "gaps"
-        return Blocks(cells, Threads(self.n_jobs), gaps)
+    @property
+    def _absent_are_gaps(self) -> bool:
+        return one_of("sparse_as", self.sparse_as, ("zeros", "gaps")) == "gaps"
 
-    def _hide(self, blocks: Blocks, share: Any, random_state: Seed) -> tuple[Blocks, Blocks]:
+    def _runner(self, X: Any) -> Any:
+        return X if is_runner(X) else runner_for(X, Threads(self.n_jobs), self.memory_limit)
+
+    def _scorer(self) -> Scorer:
+        coder, threads = self._fitted, Threads(self.n_jobs)
+        return Scorer(coder, self._model, self._input_names, self._absent_are_gaps, threads)
+
+    def _parted(self, X: Any) -> PartedScorer | None:
+        runner = self._runner(X)
+        return runner and PartedScorer(self._scorer(), runner)
+
+    def _hiding(self, share: Any, random_state: Seed, runner: Any) -> Hiding:
         if not 0 < options.number("hide", share) < 1:
             raise InputError(f"the share of cells to hide must be between 0 and 1; got {share!r}")
-        shown, held = hide_cells(blocks, share, generator(random_state))
-        return self._blocks(shown), self._blocks(held)
-
-    def _embed(self, blocks: Blocks, for_filling: bool = False) -> np.ndarray:
-        layout, names = self._model.problem.layout, self._coder.names
-        moments = measure(blocks, names)
-        check_domains(blocks, moments, layout.kinds, layout.kind_of, names)
-        if for_filling:
-            return self._model.embed_for_filling(blocks)
-        return self._model.embed(blocks, bool((moments.seen < blocks.height).any()))
-
-    def _errors(self, x: np.ndarray, truth: Blocks, held_out: bool = False) -> Errors:
-        measure(truth, self._coder.names)  # refuses infinities
-        sums = self._model.errors(x, truth, for_filling=held_out)
-        return errors_of(self._model, self._coder.names, sums, held_out)
-
-    def _as_embedding(self, X: Any) -> np.ndarray:
-        x, rank = np.ascontiguousarray(as_numbers(X), np.float64), self._n_features_out
-        if x.shape[1] != rank or not np.isfinite(x).all():
-            raise InputError(
-                f"an embedding must have {rank} columns of finite numbers; got shape {x.shape}"
-            )
-        return x
-
-    def _plain(self, X: Any) -> Any:
-        coder = self._fitted
-        if sparse.issparse(X) and (coder.encoding or coder.steps):  # these need every cell
-            X = dense_sample(self._blocks(as_numbers(X)), slice(None))
-        return coder.plain(X, self._input_names)
+        hiding = Hiding(share, generator(random_state))
+        if runner and self._absent_are_gaps and sparse.issparse(runner.sample):
+            hiding.count_stored(runner)
+        return hiding
 
     def _name_inputs(self, names: Any) -> None:
         self._input_names, self.n_features_in_ = names, len(names)

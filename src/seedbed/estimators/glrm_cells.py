@@ -1,7 +1,8 @@
 """How `GLRM`'s input becomes one array of cells (numbers, level codes and NaN), and comes back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import sparse
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
+from seedbed.engine.gathering import is_runner, mapped_rows, over_rows, sample_of
+from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.inputs import as_rows
 from seedbed.glrm.losses import Loss
 from seedbed.tables.kinds import is_table
@@ -79,6 +82,25 @@ def _stacked(encoding: "Encoding", encoded: "Encoded") -> np.ndarray:
     return cells
 
 
+def _part_cells(coder: "Coder", encode: Callable[[Part], "Encoded"], part: Part) -> np.ndarray:
+    assert coder.encoding
+    return coder._stepped(_stacked(coder.encoding, encode(part)))
+
+
+def _has_times(cells: np.ndarray, dates: list[int]) -> np.ndarray:
+    return (cells[:, dates] % 1 > 0).any(axis=0)
+
+
+def _distinct(cells: np.ndarray, places: list[int]) -> list[np.ndarray]:
+    return [_few(cells[:, place]).astype(float) for place in places]
+
+
+def _few(*values: np.ndarray) -> np.ndarray:
+    """The distinct numbers, or enough of them to show that they are too many for levels."""
+    distinct = np.unique(np.concatenate(values))
+    return distinct[distinct == distinct][: _MOST_LEVELS + 1]
+
+
 def _split(encoding: "Encoding", cells: np.ndarray) -> "Encoded":
     from seedbed.tables.encoding import Encoded
 
@@ -118,59 +140,85 @@ class Coder:
     def learn(
         cls, X: Any, losses: Losses, threads: Threads, literal: bool = False
     ) -> tuple["Coder", Any, Columns]:
-        """The coder, the cells, and each column's loss. `literal` is as for `Encoding.learn`."""
+        """The coder, the cells, and each column's loss. `literal` is as for `Encoding.learn`.
+
+        If `X` is a runner, so are the cells.
+        """
         if isinstance(X, Coded):
             return X[:3]
-        if is_table(X):
+        if is_table(sample_of(X)):
             coder, cells, named = cls._learn_table(X, losses, threads, literal)
         else:
-            cells = as_numbers(X)
-            coder, named = cls(cells.shape[1]), dict(losses.by_name)
+            cells = X if is_runner(X) else as_numbers(X)
+            coder, named = cls(sample_of(cells).shape[1]), dict(losses.by_name)
             if strays := [key for key in named if key not in coder.names]:
                 raise InputError(
                     f"a loss is given for column {strays[0]!r}, but an array's columns are "
                     f"numbered, here from 0 to {coder.width - 1}"
                 )
         columns = coder._assign(cells, losses, named)
-        return coder, coder._stepped(cells), columns
+        return coder, mapped_rows(cells, coder._stepped) if coder.steps else cells, columns
 
     @classmethod
     def _learn_table(
         cls, table: Any, losses: Losses, threads: Threads, literal: bool
-    ) -> tuple[Self, np.ndarray, dict[int, Loss]]:
+    ) -> tuple[Self, Any, dict[int, Loss]]:
         from seedbed.tables.encoding import Encoding
         from seedbed.tables.frames import as_frame
 
-        frame = as_frame(table)
-        every = frame.columns.tolist()
+        parted = is_runner(table)
+        table = table if parted else as_frame(table)
+        every = sample_of(table).columns.tolist()
         asked = [every[place] for place in find_columns(losses.by_name, every)]
-        encoding, encoded = Encoding.learn(frame, keep=asked, literal=literal, threads=threads)
+        learn: Any = Encoding.learn_parts if parted else partial(Encoding.learn, threads=threads)
+        encoding, encoded = learn(table, keep=asked, literal=literal)
         coder, left_out = cls(len(encoding.columns), encoding), encoding.left_out
         if constant := [name for name, why in left_out.items() if why == "constant"]:
-            coder.constants = Encoding.learn(frame[constant], keep=constant, keep_constant=True)[0]
+            others = [name for name in every if name not in constant]
+            own = learn(table, keep=constant, ignore=others, keep_constant=True)[0]
+            coder.constants = Encoding(own.columns, {})
         coder.order = [name for name in every if left_out.get(name, "constant") == "constant"]
         by_name = dict(zip(asked, losses.by_name.values(), strict=True))
         named = {at: by_name[name] for at, name in enumerate(encoding.names) if name in by_name}
-        cells = _stacked(encoding, encoded)
-        dates = (at for at, column in enumerate(encoding.columns) if column.kind == "date")
-        coder.days = [at for at in dates if not (cells[:, at] % 1 > 0).any()]
+        if parted:
+            cells = table.mapped(partial(_part_cells, cls(coder.width, encoding), encoded))
+        else:
+            cells = _stacked(encoding, encoded)
+        if dates := [at for at, column in enumerate(encoding.columns) if column.kind == "date"]:
+            has_times = reduce(np.logical_or, over_rows(cells, _has_times, dates))
+            coder.days = np.array(dates)[~has_times].tolist()
         return coder, cells, named
 
     def _assign(self, cells: Any, losses: Losses, named: dict[int, Loss]) -> Columns:
         kinds, kind_of, levels = {losses.numbers: 0}, *np.zeros((2, self.width), int)
         plain = self.encoding is None and losses.numbers.domain not in ("flag", *_LEVEL_DOMAINS)
+        chosen = {}
         for place in named if plain else range(self.width):
             count = len(self.labels(place))
             is_flag = count == 2 and losses.numbers.domain == "flag"
-            loss = named.get(place, losses.levels if count and not is_flag else losses.numbers)
+            chosen[place] = named.get(
+                place, losses.levels if count and not is_flag else losses.numbers
+            )
+        values = self._values_of_levels(cells, chosen)
+        for place, loss in chosen.items():
             kind_of[place] = kinds.setdefault(loss, len(kinds))
-            levels[place] = self._count_levels(cells, place, loss)
+            levels[place] = self._count_levels(values, place, loss)
         if len(kinds) == 1:
             return Columns(tuple(kinds), kind_of, levels)
         used, kind_of = np.unique(kind_of, return_inverse=True)
         return Columns(tuple(list(kinds)[kind] for kind in used), kind_of, levels)
 
-    def _count_levels(self, cells: Any, place: int, loss: Loss) -> int:
+    def _values_of_levels(self, cells: Any, chosen: dict[int, Loss]) -> dict[int, Any] | None:
+        """Of the columns of numbers whose loss takes levels. None for sparse cells."""
+        if sparse.issparse(sample_of(cells)):
+            return None
+        by_level = (at for at, loss in chosen.items() if loss.domain in ("flag", *_LEVEL_DOMAINS))
+        if not (places := [at for at in by_level if not self.labels(at)]):
+            return {}
+        found = reduce(lambda a, b: list(map(_few, a, b)), over_rows(cells, _distinct, places))
+        return dict(zip(places, found, strict=True))
+
+    def _count_levels(self, distinct: dict[int, Any] | None, place: int, loss: Loss) -> int:
         """Also checks that the loss suits the column, and notes numbers that stand for levels."""
         name, count = self.names[place], len(self.labels(place))
         if loss.domain not in ("flag", *_LEVEL_DOMAINS):
@@ -180,13 +228,12 @@ class Coder:
                     f"use 'categorical' or 'ordinal'{', or logistic or hinge' * (count == 2)}"
                 )
             return 0
-        if sparse.issparse(cells):
+        if distinct is None:
             if loss.domain != "flag":
                 raise InputError(f"{loss.name} loss, on column {name!r}, needs dense input")
             return 2
         if not count:
-            values = np.unique(cells[:, place]).astype(float)
-            values = values[~np.isnan(values)]
+            values = distinct[place]
             if loss.domain == "flag" and np.isin(values, (0, 1)).all():
                 return 2
             if np.isinf(values).any():
@@ -196,7 +243,7 @@ class Coder:
             wanted = "two" if loss.domain == "flag" else f"from 2 to {_MOST_LEVELS:,}"
             raise InputError(
                 f"{loss.name} loss needs {wanted} different values, but column {name!r} "
-                f"has {count:,}"
+                f"has {count:,}{' or more' * (count > _MOST_LEVELS)}"
             )
         return count
 
@@ -235,16 +282,24 @@ class Coder:
             rows = np.asarray(X, None if isinstance(X, np.ndarray) else object)
         else:
             rows = as_numbers(X)
-        if rows.shape[1] != len(all_names):
-            raise InputError(
-                f"X has {rows.shape[1]} features, but GLRM is expecting {len(all_names)} features "
-                "as input."
-            )
+        self.check_width(rows.shape[1], all_names)
         if self.encoding is None:
             return rows
         import pandas as pd
 
         return pd.DataFrame(rows, columns=list(all_names)).infer_objects()
+
+    @staticmethod
+    def check_width(width: int, all_names: Sequence[Any]) -> None:
+        if width != len(all_names):
+            raise InputError(
+                f"X has {width} features, but GLRM is expecting {len(all_names)} features as input."
+            )
+
+    def part_encoder(self, runner: Runner) -> Callable[[Part], np.ndarray]:
+        """As `encode`, for the parts of a table."""
+        assert self.encoding
+        return partial(_part_cells, self, self.encoding.part_encoder(runner))
 
     def encode(self, rows: Any) -> Any:
         if isinstance(rows, Coded):

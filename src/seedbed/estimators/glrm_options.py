@@ -12,13 +12,13 @@ from seedbed.core.errors import InputError
 from seedbed.core.wording import counted
 from seedbed.estimators.glrm_cells import Coder, Columns, Losses
 from seedbed.estimators.inputs import one_of, whole_number
-from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import SCALINGS, Moments, choose_scaling
 from seedbed.glrm.fit import Start
 from seedbed.glrm.losses import LOSSES, Loss
 from seedbed.glrm.problem import Layout, Problem, Term
 from seedbed.glrm.regularizers import REGULARIZERS, Regularizer
 from seedbed.glrm.starts import STARTS, Starts
+from seedbed.glrm.table import Table
 from seedbed.tables.kinds import is_table
 
 #: In a dict of losses, stands for every column that is not named.
@@ -64,14 +64,14 @@ def read_term(side: str, regularizer: Any, gamma: Any) -> Term:
 
 
 def pose(
-    blocks: Blocks, moments: Moments, columns: Columns, scaling: Any, on_x: Term, on_y: Term
+    table: Table, moments: Moments, columns: Columns, scaling: Any, on_x: Term, on_y: Term
 ) -> Problem:
     scaling = one_of("scaling", "none" if scaling is None else scaling, SCALINGS)
     traits = np.array([(loss.scalable, loss.robust) for loss in columns.kinds])
     scalable, robust = traits[columns.kind_of].T
     is_cone = on_x.regularizer.non_negative and on_x.regularizer.degree is not None
     keeps_sign = is_cone or on_y.regularizer.non_negative
-    scales = choose_scaling(scaling, blocks, moments, scalable, robust, keeps_sign)
+    scales = choose_scaling(scaling, table, moments, scalable, robust, keeps_sign)
     return Problem(Layout(*columns, *scales), on_x, on_y)
 
 
@@ -104,7 +104,7 @@ def plan_starts(init: Any, starts: Starts, coder: Coder) -> Callable[[int], Star
     given = init if isinstance(init, Mapping) else {"Y": init}
     if not given or given.keys() - {"X", "Y"}:
         raise InputError(f"a dict for init takes the keys 'X' and 'Y'; got {list(given)}")
-    x = _factor(given["X"], "X", (starts.blocks.height, starts.rank)) if "X" in given else None
+    x = _factor(given["X"], "X", (starts.table.height, starts.rank)) if "X" in given else None
     y = _given_y(given["Y"], starts, coder) if "Y" in given else starts.at_random()
     return lambda _: Start(y, x, "Y" not in given)
 

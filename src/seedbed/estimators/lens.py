@@ -22,6 +22,7 @@ from seedbed.canopy.sparse import sparse_rows
 from seedbed.canopy.text import Vocabulary
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
+from seedbed.engine.gathering import is_runner, mapped_rows, sample_of
 from seedbed.engine.runners.memory import in_memory
 from seedbed.estimators.inputs import as_centers, as_rows, one_of
 from seedbed.kernels.canopy.hits import COSINE, EUCLIDEAN, JACCARD, MANHATTAN
@@ -64,6 +65,18 @@ class Lens:
         standardize: bool | str = "auto",
     ) -> tuple[Self, Any]:
         """The lens, and the items of `X`."""
+        lens = cls.asked(metric, columns)
+        items = lens.learn_table(X, standardize) if is_table(X) else lens._learn_other(X)
+        if not items.shape[0]:
+            raise InputError("the input has no rows")
+        lens.settle_metric(projection)
+        if projection is not None:
+            lens.learn_projection(projection, items)
+            items = lens._projected(items)
+        return lens, items
+
+    @classmethod
+    def asked(cls, metric: Any, columns: Any) -> Self:
         if not callable(metric):
             metric = _SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
             one_of("metric", metric, METRICS)
@@ -71,22 +84,29 @@ class Lens:
             columns = [columns] if isinstance(columns, str | Integral) else list(columns)
             if not columns:
                 raise InputError("columns is empty; name at least one, or leave it as None")
-        lens = cls(metric, "numbers", columns)
-        items = lens._learn_table(X, standardize) if is_table(X) else lens._learn_other(X)
-        if not items.shape[0]:
-            raise InputError("the input has no rows")
-        if lens.form == "text" and lens.metric in ("euclidean", "manhattan"):
-            raise InputError(f"metric={metric!r} needs numbers, but the input is text")
-        if lens.form != "text" and lens.metric in ("text", *EDIT_DISTANCES):
-            raise InputError(f"metric={metric!r} needs text, but the input is numbers")
-        if lens.metric == "auto":
-            lens.metric = "text" if lens.form == "text" else "euclidean"
-        if projection is not None:
-            if lens.form in ("text", "objects"):
-                raise InputError("a projection needs numbers or a mixed table")
-            lens.projection = _projection(projection, items)
-            items = lens._projected(items)
-        return lens, items
+        return cls(metric, "numbers", columns)
+
+    def settle_metric(self, projection: Any) -> None:
+        """Once the form is known."""
+        if self.form == "text" and self.metric in ("euclidean", "manhattan"):
+            raise InputError(f"metric={self.metric!r} needs numbers, but the input is text")
+        if self.form != "text" and self.metric in ("text", *EDIT_DISTANCES):
+            raise InputError(f"metric={self.metric!r} needs text, but the input is numbers")
+        if projection is not None and self.form in ("text", "objects"):
+            raise InputError("a projection needs numbers or a mixed table")
+        if self.metric == "auto":
+            self.metric = "text" if self.form == "text" else "euclidean"
+
+    @property
+    def by_trigrams(self) -> bool:
+        return self.form == "text" and self.metric in ("text", *KINDS)
+
+    @staticmethod
+    def projection_step(height: int) -> int:
+        return max(1, height // _PROJECTION_ROWS)
+
+    def learn_projection(self, given: Any, matrix: Any) -> None:
+        self.projection = _projection(given, matrix)
 
     def _learn_other(self, X: Any) -> Any:
         if (texts := as_strings(X)) is not None:
@@ -98,30 +118,41 @@ class Lens:
             self.form = "objects"
         return self.items(X)
 
-    def _learn_table(self, X: Any, standardize: bool | str) -> Any:
+    def learn_table(self, X: Any, standardize: bool | str) -> Any:
+        """Returns the items, unless `X` is a runner."""
         from seedbed.tables.encoding import Encoding
 
-        frame = self._frame(X)
-        if not frame.size:
-            raise InputError(f"the table has no {'columns' if len(frame) else 'rows'}")
-        chosen, self.columns = self.columns is not None, frame.columns.tolist()
-        numeric = all(dtype.kind in "fiub" for dtype in frame.dtypes)
+        frame, parted = self.frame(sample_of(X)), is_runner(X)
+        if not frame.shape[1] or not (parted or len(frame)):
+            raise InputError(f"the table has no {'columns' if parted or len(frame) else 'rows'}")
+        chosen, names, table = (
+            self.columns is not None,
+            frame.columns.tolist(),
+            X if parted else frame,
+        )
+        numeric, self.columns = all(dtype.kind in "fiub" for dtype in frame.dtypes), names
         on_text = self.metric in ("text", *EDIT_DISTANCES)
         if callable(self.metric):
             self.form = "numbers" if numeric else "objects"
-        elif on_text or (self.metric in ("auto", "cosine", "jaccard") and holds_records(frame)):
-            self.form, self.columns = "text", self.columns if chosen else telling_columns(frame)
+        elif on_text or (
+            self.metric in ("auto", "cosine", "jaccard") and holds_records(table, names)
+        ):
+            self.form, self.columns = "text", names if chosen else telling_columns(table, names)
         else:
-            kept = self.columns if chosen else ()
-            self.encoding, encoded = Encoding.learn(
-                self._counted(frame), keep=kept, keep_constant=numeric
-            )
-            self.form, self.columns = "table", self.encoding.names
+            wishes: Any = {"keep": names if chosen else (), "keep_constant": numeric}
             self.standardize = not numeric if standardize == "auto" else bool(standardize)
-            return self._matrix(encoded)
-        return self.items(frame)
+            if parted:
+                others = [name for name in X.sample.columns if name not in names]
+                self.encoding, _ = Encoding.learn_parts(
+                    self.counted_parts(X), ignore=others, **wishes
+                )
+            else:
+                self.encoding, encoded = Encoding.learn(self._counted(frame), **wishes)
+            self.form, self.columns = "table", self.encoding.names
+            return None if parted else self.encoded_items(encoded)
+        return None if parted else self.items(frame)
 
-    def _frame(self, X: Any) -> Any:
+    def frame(self, X: Any) -> Any:
         from seedbed.tables.frames import as_frame
         from seedbed.tables.names import find_columns
 
@@ -139,12 +170,23 @@ class Lens:
             return frame
         return frame.fillna({name: 0 for name, of in frame.dtypes.items() if of.kind in "fiu"})
 
-    def _matrix(self, encoded: Any) -> Any:
+    def counted_parts(self, runner: Any) -> Any:
+        has_flags = any(dtype.kind == "b" for dtype in runner.sample.dtypes)
+        changes = self.metric == "jaccard" or (
+            has_flags and self.metric not in ("auto", "euclidean")
+        )
+        return mapped_rows(runner, self._counted) if changes else runner
+
+    def encoded_items(self, encoded: Any, height: int | None = None) -> Any:
+        """`height` is that of the whole table, if these rows are a part of it."""
         from seedbed.tables.matrix import OneHot
 
         center = self.standardize and self.metric not in ("cosine", "jaccard")
         one_hot = OneHot(self.encoding, self.standardize, center=center)
-        return one_hot.matrix(encoded, unseen_column=bool(self.encoding.categorical))
+        is_sparse = one_hot.is_sparse(height or len(encoded.codes))
+        return self._projected(
+            one_hot.matrix(encoded, is_sparse, unseen_column=bool(self.encoding.categorical))
+        )
 
     def _projected(self, matrix: Any) -> Any:
         if self.projection is None:
@@ -158,7 +200,7 @@ class Lens:
     def fields(self, X: Any) -> list[np.ndarray]:
         """The text of each column that is used."""
         if is_table(X):
-            return [cells_as_text(cells) for _, cells in self._frame(X).items()]
+            return [cells_as_text(cells) for _, cells in self.frame(X).items()]
         if (texts := as_strings(X)) is not None:
             return [texts]
         if np.ndim(X) == 1 and len(X) and np.all(pd.isna(X)):
@@ -169,7 +211,7 @@ class Lens:
         if self.form == "text":
             return joined_fields(self.fields(X))
         if self.form == "objects":
-            objects = self._frame(X).to_dict("records") if is_table(X) else X
+            objects = self.frame(X).to_dict("records") if is_table(X) else X
             return np.fromiter(objects, object)
         if self.form == "table":
             from seedbed.tables.frames import as_frame
@@ -177,9 +219,9 @@ class Lens:
             if not is_table(X):
                 X = pd.DataFrame(self._of_width(as_rows(X), len(self.encoding.names)))
                 X.columns = self.encoding.names
-            return self._projected(self._matrix(self.encoding.encode(self._counted(as_frame(X)))))
+            return self.encoded_items(self.encoding.encode(self._counted(as_frame(X))))
         if is_table(X) and callable(self.metric):
-            return self._projected(as_rows(self._frame(X)))
+            return self._projected(as_rows(self.frame(X)))
         matrix = as_rows(X)
         self.width = self._of_width(matrix, self.width or matrix.shape[1]).shape[1]
         if self.columns is not None:
@@ -260,6 +302,6 @@ def _projection(given: Any, matrix: Any) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
     in_memory(matrix).check()
-    sample = matrix[:: max(1, height // _PROJECTION_ROWS)].astype(np.float64)
+    sample = matrix[:: Lens.projection_step(height)].astype(np.float64)
     sample = sample if sparse.issparse(sample) else sample - sample.mean(axis=0)
     return np.ascontiguousarray(randomized_svd(sample, int(given), random_state=0)[2].T)

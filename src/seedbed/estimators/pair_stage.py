@@ -14,7 +14,7 @@ from seedbed.canopy.rows import Measure, Rows, only
 from seedbed.canopy.thresholds import text_radius
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
-from seedbed.estimators.canopy import Canopy, fitted_canopy, note_columns
+from seedbed.estimators.canopy import Canopy, fitted_canopy, note_columns, refuse_parts
 from seedbed.estimators.lens import KINDS, Lens
 from seedbed.kernels.canopy.hits import Hits
 from seedbed.tables.kinds import is_table
@@ -36,6 +36,11 @@ class Stage:
     def __init__(
         self, model: Any, X: Any, keep_copies: bool = False, bounded: bool = False
     ) -> None:
+        why = (
+            "it measures pairs from anywhere among them; Canopy takes rows in parts, "
+            "and its canopies can be clustered one at a time"
+        )
+        refuse_parts(X, model, why)
         threads, asked = Threads(model.n_jobs), model.metric
         by_fields = isinstance(asked, str) and asked == "record"
         lens, items = Lens.learn(X, "text" if by_fields else asked, model.columns)

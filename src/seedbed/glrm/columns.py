@@ -1,22 +1,38 @@
 """Measuring the table's columns, checking that each suits its loss, and choosing their scaling."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seedbed.core.errors import InputError
-from seedbed.glrm.blocks import Block, Blocks
+from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.losses import Loss
+from seedbed.glrm.table import Table
 
 SCALINGS = ("auto", "none", "standardize", "normalize", "demean", "descale")
 #: Medians are taken over at most this many cells, from evenly spaced rows.
 _MEDIAN_CELLS = 1 << 16
 #: Squares of larger numbers, summed, could overflow.
 _LARGEST = 1e60
+
+
+def _is_huge(values: np.ndarray) -> np.ndarray:
+    return abs(values) > np.float64(_LARGEST)
+
+
+def _is_negative(values: np.ndarray) -> np.ndarray:
+    return values < 0
+
+
+def _is_no_flag(values: np.ndarray) -> np.ndarray:
+    return (values != 0) & (values != 1) & (values == values)
+
+
 _DOMAINS = {
-    "non-negative": ("numbers that are not negative", lambda values: values < 0),
-    "flag": ("0 or 1", lambda values: abs(values * (1 - values)) > 0),
+    "non-negative": ("numbers that are not negative", _is_negative),
+    "flag": ("0 or 1", _is_no_flag),
 }
 
 
@@ -38,7 +54,7 @@ class Moments(NamedTuple):
 
 
 def _sparse_parts(blocks: Blocks) -> np.ndarray:
-    """As `Block.describe`: of the stored cells, and of any absent ones that are zeros."""
+    """As `Blocks.describe`: of the stored cells, and of any absent ones that are zeros."""
     rows, width = blocks.rows, blocks.width
     seen = ~np.isnan(rows.data)
     values, places = rows.data[seen], rows.indices[seen]
@@ -56,67 +72,89 @@ def _sparse_parts(blocks: Blocks) -> np.ndarray:
     return parts
 
 
-def measure(blocks: Blocks, names: Sequence[Any]) -> Moments:
-    """Call before the blocks are scaled."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        parts = _sparse_parts(blocks) if blocks.is_sparse else np.array(blocks.ask(Block.describe))
+def _merged(parts: np.ndarray) -> Moments:
     counts, origins, sums, squares, lows, highs = parts.transpose(1, 0, 2)
     count, low, high = counts.sum(axis=0), lows.min(axis=0), highs.max(axis=0)
-    if (outside := (high > _LARGEST) | (low < -_LARGEST)).any():
-        column = int(outside.argmax())
-        row, value = _first(blocks, column, lambda values: abs(values) > _LARGEST)
-        what = "infinity" if np.isinf(value) else f"{value:g}, which is beyond {_LARGEST:g},"
-        raise InputError(f"the input contains {what} at row {row}, column {names[column]!r}")
     lifts = sums / np.maximum(counts, 1)
     mean = np.where(low == high, low, (counts * (origins + lifts)).sum(0) / np.maximum(count, 1))
     about_mean = (squares - sums * lifts + counts * (origins + lifts - mean) ** 2).sum(axis=0)
     return Moments(count, mean, np.where(low < high, np.maximum(about_mean, 0), 0.0), low, high)
 
 
-def _first(blocks: Blocks, column: int, is_faulty: Any) -> tuple[int, float]:
+def _moments_of(blocks: Blocks) -> Moments:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _merged(_sparse_parts(blocks) if blocks.is_sparse else blocks.describe())
+
+
+def _joined(*both: Moments) -> Moments:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _merged(np.insert(np.array(both), 2, 0.0, axis=1))
+
+
+def measure(table: Table, names: Sequence[Any]) -> Moments:
+    """Call before the problem is posed."""
+    moments = reduce(_joined, table.ask(_moments_of))
+    if (outside := (moments.high > _LARGEST) | (moments.low < -_LARGEST)).any():
+        column = int(outside.argmax())
+        place, value = _first(table, column, _is_huge)
+        what = "infinity" if np.isinf(value) else f"{value:g}, which is beyond {_LARGEST:g},"
+        raise InputError(f"the input contains {what} at {place}, column {names[column]!r}")
+    return moments
+
+
+def _first_of(blocks: Blocks, column: int, is_faulty: Any) -> list[tuple[int, float]]:
     values = blocks.rows[:, [column]]
     values = (values.toarray() if blocks.is_sparse else values).ravel()
-    row = int(is_faulty(values).argmax())
-    return row, values[row]
+    return [(blocks.first + row, values[row]) for row in np.flatnonzero(is_faulty(values))[:1]]
+
+
+def _first(table: Table, column: int, is_faulty: Any) -> tuple[str, float]:
+    row, value = next(found[0] for found in table.ask(_first_of, column, is_faulty) if found)
+    return table.place(int(row)), value
+
+
+def _count_no_flags(blocks: Blocks) -> tuple[np.ndarray]:
+    rows = blocks.rows
+    if blocks.is_sparse:
+        return (np.bincount(rows.indices[_is_no_flag(rows.data)], minlength=blocks.width),)
+    return (_is_no_flag(rows).sum(axis=0),)
 
 
 def check_domains(
-    blocks: Blocks, moments: Moments, kinds: Sequence[Loss], kind_of: np.ndarray, names: Any
+    table: Table, moments: Moments, kinds: Sequence[Loss], kind_of: np.ndarray, names: Any
 ) -> None:
     for kind, loss in enumerate(kinds):
         if loss.domain not in _DOMAINS:
             continue
         wanted, is_faulty = _DOMAINS[loss.domain]
-        values = blocks.rows.data if blocks.is_sparse else blocks.rows
-        if loss.domain == "non-negative":
-            faulty = moments.low < 0
-        elif blocks.is_sparse:
-            faulty = np.bincount(blocks.rows.indices[is_faulty(values)], minlength=blocks.width) > 0
-        else:
-            faulty = is_faulty(values).any(axis=0)
+        faulty = table.add_up(_count_no_flags)[0] > 0 if loss.domain == "flag" else moments.low < 0
         for column in np.flatnonzero(faulty & (kind_of == kind))[:1].tolist():
-            row, value = _first(blocks, column, is_faulty)
+            place, value = _first(table, column, is_faulty)
             raise InputError(
                 f"{loss.name} loss needs {wanted}, but column {names[column]!r} "
-                f"has {value:g} at row {row}"
+                f"has {value:g} at {place}"
             )
 
 
-def usual_values(blocks: Blocks, moments: Moments, levels: np.ndarray) -> np.ndarray:
+def _count_levels(blocks: Blocks, levels: np.ndarray) -> list[np.ndarray]:
+    columns = ((blocks.rows[:, at], levels[at]) for at in np.flatnonzero(levels > 2))
+    return [np.bincount(codes[codes == codes].astype(int), minlength=n) for codes, n in columns]
+
+
+def usual_values(table: Table, moments: Moments, levels: np.ndarray) -> np.ndarray:
     """Each column's mean or commonest level, or NaN if it has no cells."""
     usual = np.where(levels == 2, moments.mean > 0.5, moments.mean)
-    for column in np.flatnonzero(levels > 2):
-        codes = blocks.rows[:, column]
-        usual[column] = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1).argmax()
+    if (many := levels > 2).any():
+        usual[many] = [counts.argmax() for counts in table.add_up(_count_levels, levels)]
     return np.where(moments.seen > 0, usual, np.nan)
 
 
-def dense_sample(blocks: Blocks, chosen: np.ndarray | slice) -> np.ndarray:
+def dense_sample(table: Table, chosen: np.ndarray | slice) -> np.ndarray:
     """Rows in full, with NaN for gaps."""
-    rows = blocks.take(chosen)
-    if not blocks.is_sparse:
+    rows = table.take(chosen)
+    if not table.is_sparse:
         return rows.astype(np.float64)
-    cells, stored = np.full(rows.shape, np.nan if blocks.absent_are_gaps else 0.0), rows.tocoo()
+    cells, stored = np.full(rows.shape, np.nan if table.absent_are_gaps else 0.0), rows.tocoo()
     cells[stored.row, stored.col] = stored.data
     return cells
 
@@ -136,7 +174,7 @@ def robust_moments(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def choose_scaling(
     scaling: str,
-    blocks: Blocks,
+    table: Table,
     moments: Moments,
     scalable: np.ndarray,
     robust: np.ndarray,
@@ -148,9 +186,9 @@ def choose_scaling(
     """
     center, spread, step = moments.mean, moments.deviation, 1
     middle, reach = center, spread
-    if robust.any() and not blocks.is_sparse:
-        step = -(-blocks.height // max(_MEDIAN_CELLS // blocks.width, 256))
-        middle, reach = robust_moments(dense_sample(blocks, slice(None, None, step)))
+    if robust.any() and not table.is_sparse:
+        step = -(-table.height // max(_MEDIAN_CELLS // table.width, 256))
+        middle, reach = robust_moments(dense_sample(table, slice(None, None, step)))
         middle = np.where(robust, middle, center)
         reach = np.where(robust & (reach > 0), reach, spread)
     if scaling == "auto":
@@ -159,7 +197,7 @@ def choose_scaling(
         error = reach / np.sqrt(np.maximum(moments.seen / step, 1))
         is_centred = robust.any() and (abs(center) < 6 * error)[scalable].all()
         scaling = "descale" if keeps_sign or is_centred else "standardize"
-        scaling = "none" if blocks.is_sparse else scaling
+        scaling = "none" if table.is_sparse else scaling
     if scaling == "normalize":
         spread = moments.high - moments.low
     shifted = scalable & (scaling in ("standardize", "normalize", "demean"))

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.core.progress import Monitor
-from seedbed.glrm.blocks import Block, Blocks
+from seedbed.glrm.blocks import Blocks
+from seedbed.glrm.factor import Factor
 from seedbed.glrm.problem import Problem
 from seedbed.glrm.steps import FINEST_ROUNDING, Point, Steps
+from seedbed.glrm.table import Table
 
 #: Progress is judged over this many iterations.
 _WINDOW = 5
@@ -32,7 +34,7 @@ class Descent(NamedTuple):
     rounding: float = 1.0
 
 
-def balancing(blocks: Blocks, problem: Problem, y: np.ndarray) -> np.ndarray | None:
+def balancing(table: Table, problem: Problem, y: np.ndarray) -> np.ndarray | None:
     """Factors to multiply X's components by, and divide Y's by, that minimise the penalties.
 
     Alternation alone finds them slowly, since XY does not change.
@@ -41,41 +43,39 @@ def balancing(blocks: Blocks, problem: Problem, y: np.ndarray) -> np.ndarray | N
     a, b = (term.regularizer.degree or 0 for term in terms)
     if not (a and b) or any(term.regularizer.structure == "general" for term in terms):
         return None
-    on_x = a * problem.on_x.gamma * blocks.add_up(Block.powers, a)[0]
+    on_x = a * problem.on_x.gamma * table.add_up(Blocks.on_x, Factor.powers, a)[0]
     on_y = b * problem.on_y.gamma * (abs(y) ** b).sum(axis=0)
     alive = (on_x > 0) & (on_y > 0)
     return np.divide(on_y, on_x, out=np.ones(len(alive)), where=alive) ** (1 / (a + b))
 
 
-def descend(
-    blocks: Blocks, problem: Problem, steps: Steps, point: Point, limits: Limits
-) -> Descent:
-    """Improve on a point. The blocks end holding the X of the best model."""
+def descend(table: Table, problem: Problem, steps: Steps, point: Point, limits: Limits) -> Descent:
+    """Improve on a point. The table ends holding the X of the best model."""
     best = point
-    blocks.tell(Block.keep_as_best)
+    table.tell(Blocks.on_x, Factor.keep_as_best)
     history, recent, reason = [best.objective], [point.rounded], "max_iter"
     last, streak, rounding = point.y, 0.0, point.rounding
     glides = not (problem.on_x.is_discrete or problem.on_y.is_discrete)
     # Gross outliers can swell a robust loss until all that is left to gain looks negligible.
     is_robust = any(loss.robust for loss in problem.layout.kinds)
-    ceiling = blocks.stored * problem.layout.unit if is_robust else np.inf
+    ceiling = table.stored * problem.layout.unit if is_robust else np.inf
     for iteration in range(1, limits.max_iter + 1):
         y = steps.better_y(point)
         if iteration & (iteration - 1) == 0 or iteration % 16 == 0:
-            factors = balancing(blocks, problem, y)
+            factors = balancing(table, problem, y)
             if factors is not None:
-                blocks.tell(Block.rescale, factors)
+                table.tell(Blocks.on_x, Factor.rescale, factors)
                 y, last = y / factors, last / factors
         momentum = glides * streak / (streak + 3)
         trial = steps.move_x(y + momentum * (y - last), momentum, rounding)
         streak += 1
         if momentum and not trial.rounded <= point.rounded:
-            blocks.tell(Block.undo)
+            table.tell(Blocks.on_x, Factor.undo)
             trial, streak = steps.move_x(y, 0.0, rounding), streak / 4
         point, last = trial, y
         if point.objective <= best.objective:
             best = point
-            blocks.tell(Block.keep_as_best)
+            table.tell(Blocks.on_x, Factor.keep_as_best)
         history.append(best.objective)
         recent.append(point.rounded)
         limits.monitor.report("glrm", iteration, limits.max_iter, best.objective)
@@ -88,7 +88,7 @@ def descend(
                 reason = "converged"
                 break
             rounding, recent = rounding * _SHARPENING, []
-    blocks.tell(Block.return_to_best)
+    table.tell(Blocks.on_x, Factor.return_to_best)
     return Descent(best.y, history, reason, best.rounding)
 
 

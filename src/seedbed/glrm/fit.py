@@ -1,16 +1,18 @@
 """Fitting a model by the method that the problem's structure allows, and embedding new rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedbed.glrm.blocks import Block, Blocks
+from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import Moments
 from seedbed.glrm.descent import Descent, Limits, descend
+from seedbed.glrm.factor import Factor
 from seedbed.glrm.problem import Problem
 from seedbed.glrm.spectrum import leading_directions
 from seedbed.glrm.steps import CompleteSteps, GeneralSteps, Steps, fits_cell_by_cell, projector
+from seedbed.glrm.table import Table
 
 #: Below this share of the table's squares, an objective found by subtraction has lost digits.
 _CANCELLED = 1e-7
@@ -24,31 +26,25 @@ class Start(NamedTuple):
 
 
 class Fit(NamedTuple):
-    x: np.ndarray
+    x: Any  #: an array, which for a table in parts need not be in memory
     y: np.ndarray
     history: list[float]
     stop_reason: str
 
 
-def scale(blocks: Blocks, problem: Problem) -> None:
-    layout = problem.layout
-    # Copies, since a read-only array would have the kernels compiled again.
-    blocks.tell(Block.scale, np.array(layout.shift), np.array(layout.factor), layout.shift.any())
-
-
 class Solver:
     def __init__(
-        self, blocks: Blocks, problem: Problem, moments: Moments, rank: int, limits: Limits
+        self, table: Table, problem: Problem, moments: Moments, rank: int, limits: Limits
     ) -> None:
-        self.blocks, self.problem, self.rank, self.limits = blocks, problem, rank, limits
+        self.table, self.problem, self.rank, self.limits = table, problem, rank, limits
         layout = problem.layout
         self.squares = float(moments.working_squares(layout.shift, layout.factor).sum())
         self.is_complete = (
             layout.is_quadratic
-            and not blocks.absent_are_gaps
-            and bool((moments.seen == blocks.height).all())
+            and not table.absent_are_gaps
+            and bool((moments.seen == table.height).all())
         )
-        scale(blocks, problem)
+        table.tell(Blocks.pose, problem)
 
     @property
     def has_closed_form(self) -> bool:
@@ -59,50 +55,53 @@ class Solver:
 
     def closed_form(self) -> Fit:
         """The SVD, with each singular value lowered by the root of the gammas' product."""
-        blocks, gamma_x, gamma_y = self.blocks, self.problem.on_x.gamma, self.problem.on_y.gamma
-        values, y = leading_directions(blocks, self.rank, 1e-9)
+        table, gamma_x, gamma_y = self.table, self.problem.on_x.gamma, self.problem.on_y.gamma
+        values, y = leading_directions(table, self.rank, 1e-9)
         kept = np.maximum(values - np.sqrt(gamma_x * gamma_y), 0.0)
         if gamma_x:
             y = y * np.sqrt(kept * np.sqrt(gamma_x / gamma_y))
-        x = blocks.times(y / ((y * y).sum(axis=0) + gamma_x) if gamma_x else y)
+        table.tell(Blocks.settle_on_product, y / ((y * y).sum(axis=0) + gamma_x) if gamma_x else y)
         descent = Descent(y, [max(self.squares - float(kept @ kept), 0.0)], "closed form")
-        if not self._needs_refining(descent):
-            return Fit(x, y, descent.history, descent.stop_reason)
-        blocks.tell(Block.begin, self.rank, x)
-        return self._finished(self._refined(descent))
+        if self._needs_refining(descent):
+            table.tell(Blocks.begin_from_found)
+            descent = self._refined(descent)
+            table.tell(Blocks.settle)
+        return self._finished(descent)
 
     def best_of(self, start: Callable[[int], Start], attempts: int) -> Fit:
         best = self._run(start(0))
+        self.table.tell(Blocks.settle)
         for attempt in range(1, attempts):
             if self.limits.monitor.stopped or best.history[-1] <= 1e-20 * self.squares:
                 break
             other = self._run(start(attempt))
             if other.history[-1] < best.history[-1] * (1 - self.limits.tol):
                 best = other
-        return best
+                self.table.tell(Blocks.settle)
+        return self._finished(best)
 
     def _steps(self) -> Steps:
         if self.is_complete:
-            return CompleteSteps(self.blocks, self.problem, self.rank, self.squares)
-        return GeneralSteps(self.blocks, self.problem, self.rank)
+            return CompleteSteps(self.table, self.problem, self.rank, self.squares)
+        return GeneralSteps(self.table, self.problem, self.rank)
 
-    def _run(self, start: Start) -> Fit:
-        blocks, problem, steps = self.blocks, self.problem, self._steps()
+    def _run(self, start: Start) -> Descent:
+        table, problem, steps = self.table, self.problem, self._steps()
         x, y = start.x, problem.on_y.move(start.y)[0]
-        blocks.tell(Block.begin, self.rank, None if x is None else problem.on_x.move(x)[0])
+        table.begin(self.rank, None if x is None else problem.on_x.move(x)[0])
         if start.x_leads:
-            y = GeneralSteps(blocks, problem, self.rank).approach_y(y)
+            y = GeneralSteps(table, problem, self.rank).approach_y(y)
         if isinstance(steps, GeneralSteps):
             if x is None:
                 steps.approach_x(y, 1 if steps.trusted else 4)
             point = steps.hold_x(y)
         else:
             point = steps.move_x(y, 0.0, 1.0)
-        descent = descend(blocks, problem, steps, point, self.limits)
+        descent = descend(table, problem, steps, point, self.limits)
         if descent.stop_reason == "callback":
-            return self._finished(descent)
+            return descent
         descent = self._polished(descent, steps)
-        return self._finished(self._refined(descent) if self._needs_refining(descent) else descent)
+        return self._refined(descent) if self._needs_refining(descent) else descent
 
     def _polished(self, descent: Descent, steps: Steps) -> Descent:
         """Solve the rows to convergence, so that X is what `embed` would find."""
@@ -111,35 +110,37 @@ class Solver:
         if objective <= descent.history[-1]:
             descent.history[-1] = objective
         else:
-            self.blocks.tell(Block.return_to_best)
+            self.table.tell(Blocks.on_x, Factor.return_to_best)
         return descent
 
     def _refined(self, descent: Descent) -> Descent:
         """Finish a nearly exact fit on its residuals, which keep the digits that products lose."""
-        steps = GeneralSteps(self.blocks, self.problem, self.rank)
-        more = descend(self.blocks, self.problem, steps, steps.hold_x(descent.y), self.limits)
+        steps = GeneralSteps(self.table, self.problem, self.rank)
+        more = descend(self.table, self.problem, steps, steps.hold_x(descent.y), self.limits)
         more = self._polished(more, steps)
         earlier = [max(objective, more.history[-1]) for objective in descent.history[:-1]]
         return descent._replace(y=more.y, history=[*earlier, more.history[-1]])
 
     def _needs_refining(self, descent: Descent) -> bool:
-        blocks, rank = self.blocks, self.rank
+        table, rank = self.table, self.rank
         if not self.is_complete or descent.history[-1] > _CANCELLED * self.squares:
             return False
-        too_wide = blocks.is_sparse and blocks.height * blocks.width > _MOST_REFINED_CELLS
-        return rank <= _MOST_REFINED_RANK and fits_cell_by_cell(rank, blocks.width) and not too_wide
+        too_wide = table.is_sparse and table.height * table.width > _MOST_REFINED_CELLS
+        return rank <= _MOST_REFINED_RANK and fits_cell_by_cell(rank, table.width) and not too_wide
 
     def _finished(self, descent: Descent) -> Fit:
-        return Fit(self.blocks.x(), descent.y, descent.history, descent.stop_reason)
+        return Fit(self.table.finish(self.rank), descent.y, descent.history, descent.stop_reason)
 
 
 def embed(blocks: Blocks, problem: Problem, y: np.ndarray, has_gaps: bool) -> np.ndarray:
     """The best X for a fixed Y. Each row is solved alone, from zero."""
     rank = y.shape[1]
-    scale(blocks, problem)
+    blocks.pose(problem)
     is_complete = problem.layout.is_quadratic and not has_gaps
     if is_complete and problem.on_x.is_ridge:
-        return blocks.times(projector(y, problem.on_x.gamma))
-    blocks.tell(Block.begin, rank, None)
-    (CompleteSteps if is_complete else GeneralSteps)(blocks, problem, rank).solve_x(y)
-    return blocks.x()
+        blocks.settle_on_product(projector(y, problem.on_x.gamma))
+    else:
+        blocks.begin(rank, None)
+        (CompleteSteps if is_complete else GeneralSteps)(blocks, problem, rank).solve_x(y)
+        blocks.settle()
+    return blocks.finish(rank)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from seedbed.core.errors import InputError
 from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import dense_sample
 from seedbed.glrm.fit import embed
@@ -17,7 +16,6 @@ from seedbed.glrm.prior import Cloud, Training
 from seedbed.glrm.problem import Problem
 
 _CHUNK_CELLS = 1 << 17
-_MOST_DENSE_CELLS = 1 << 28
 #: A count is not believed beyond this many times its column's largest.
 _MOST_GROWTH = 10
 #: Log rates that deviate by more than this come from a column of Y that has run away.
@@ -158,22 +156,3 @@ class Model:
         _, singular, right = np.linalg.svd(root @ self.y.T, full_matrices=False)
         largest = right[np.arange(len(right)), abs(right).argmax(axis=1)]
         return singular, right * np.sign(largest)[:, None]
-
-
-def hide_cells(blocks: Blocks, share: float, random: np.random.Generator) -> tuple[Any, Any]:
-    """The table without a share of its cells, and with only those cells."""
-    if blocks.absent_are_gaps:
-        rows, hidden = blocks.rows, random.random(blocks.stored) < share
-        shown, held = (np.where(gone, np.nan, rows.data) for gone in (hidden, ~hidden))
-        return (
-            sparse.csr_array((shown, rows.indices, rows.indptr), rows.shape),
-            sparse.csr_array((held, rows.indices, rows.indptr), rows.shape),
-        )
-    if blocks.is_sparse and blocks.height * blocks.width > _MOST_DENSE_CELLS:
-        raise InputError(
-            f"hiding cells among sparse zeros needs the table in full, and the limit for that is "
-            f"{_MOST_DENSE_CELLS:,} cells; pass a sample of the rows"
-        )
-    cells = blocks.rows.toarray() if blocks.is_sparse else blocks.rows
-    hidden = random.random(cells.shape, np.float32) < share
-    return np.where(hidden, np.nan, cells), np.where(hidden, cells, np.nan)

@@ -14,9 +14,12 @@ import numpy as np
 from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import dense_sample
 from seedbed.glrm.fit import Fit
-from seedbed.glrm.problem import Layout, Problem
+from seedbed.glrm.problem import Layout, Problem, Term
+from seedbed.glrm.table import Table
 
 _SAMPLE_CELLS = 1 << 16
+#: The prior is taken from evenly spaced rows of X, with about this many entries.
+_PRIOR_CELLS = 1 << 20
 _TRIMMINGS = 20
 
 
@@ -57,13 +60,31 @@ def _trimmed_moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, covariance
 
 
-def _share_without_outliers(blocks: Blocks, layout: Layout, fit: Fit) -> float:
+def _every(step: int, first: int) -> slice:
+    """Of rows that start at number `first`, those whose number is a multiple of `step`."""
+    return slice(-first % step, None, step)
+
+
+def _spaced_x(blocks: Blocks, step: int) -> np.ndarray:
+    return blocks.found[_every(step, blocks.first)].copy()
+
+
+def _sums(x: np.ndarray, on_x: Term) -> tuple[np.ndarray, float]:
+    return x.T @ x, on_x.move(x)[1].sum() if on_x.gamma else 0.0
+
+
+def _sums_of(blocks: Blocks, on_x: Term) -> tuple[np.ndarray, float]:
+    return _sums(blocks.found, on_x)
+
+
+def _share_without_outliers(table: Table, layout: Layout, fit: Fit) -> float:
     """How much of a robust loss would be left if gross errors were cut down to size."""
     robust = np.array([loss.robust for loss in layout.kinds])[layout.kind_of[layout.sources]]
     if not robust.any():
         return 1.0
-    chosen = slice(None, None, -(-blocks.height // max(_SAMPLE_CELLS // layout.width, 16)))
-    misses = abs(layout.expand(dense_sample(blocks, chosen)) - fit.x[chosen] @ fit.y.T)[:, robust]
+    step = -(-table.height // max(_SAMPLE_CELLS // layout.width, 16))
+    cells = layout.expand(dense_sample(table, _every(step, 0)))
+    misses = abs(cells - np.concatenate(list(table.ask(_spaced_x, step))) @ fit.y.T)[:, robust]
     misses = misses[~np.isnan(misses)]
     if not misses.any():
         return 1.0
@@ -73,22 +94,33 @@ def _share_without_outliers(blocks: Blocks, layout: Layout, fit: Fit) -> float:
 class Training:
     """Makes the cloud when it is first needed, since many fits never need it."""
 
-    def __init__(self, blocks: Blocks, problem: Problem, fit: Fit, cells: float) -> None:
-        self._problem, self._fit, self._cells = problem, fit, cells
-        self._has_gaps = cells < blocks.height * blocks.width
-        self._share = _share_without_outliers(blocks, problem.layout, fit)
+    def __init__(self, table: Table, problem: Problem, fit: Fit, cells: float) -> None:
+        self._problem, self._fit, self._cells, rank = problem, fit, cells, fit.y.shape[1]
+        self._has_gaps = cells < table.height * table.width
+        self._share = _share_without_outliers(table, problem.layout, fit)
+        self._step = -(-table.height // max(_PRIOR_CELLS // rank, 16 * rank))
+        if table.is_parted:  # X is at hand only now
+            sample = np.concatenate(list(table.ask(_spaced_x, self._step)))
+            self.cloud = self._made(sample, *table.add_up(_sums_of, problem.on_x))
 
     @cached_property
     def cloud(self) -> Cloud:
-        problem, x, loss, cells = self._problem, self._fit.x, self._fit.history[-1], self._cells
-        for term, vectors in ((problem.on_x, x), (problem.on_y, self._fit.y)):
-            loss -= term.move(vectors)[1].sum() if term.gamma else 0.0
-        free = len(x) if problem.on_x.is_discrete else x.size
+        return self._made(self._fit.x[:: self._step], *_sums(self._fit.x, self._problem.on_x))
+
+    def _made(self, sample: np.ndarray, gram: np.ndarray, penalty: float) -> Cloud:
+        problem, fit, cells, (height, rank) = (
+            self._problem,
+            self._fit,
+            self._cells,
+            self._fit.x.shape,
+        )
+        loss = fit.history[-1] - penalty - _sums(fit.y, problem.on_y)[1]
+        free = height if problem.on_x.is_discrete else height * rank
         noise = self._share * loss / max(cells - free, 0.1 * cells)
         # The floor still picks the likeliest of several exact fits.
         noise = float(max(noise, 1e-10 * problem.layout.unit**2))
         if self._has_gaps or not problem.layout.is_quadratic:
-            mean, covariance = _trimmed_moments(x)
+            mean, covariance = _trimmed_moments(sample)
         else:
-            mean, covariance = x.mean(axis=0), np.atleast_2d(np.cov(x.T, bias=True))
-        return Cloud(len(x), x.T @ x, Prior(mean, covariance, noise))
+            mean, covariance = sample.mean(axis=0), np.atleast_2d(np.cov(sample.T, bias=True))
+        return Cloud(height, gram, Prior(mean, covariance, noise))

@@ -1,6 +1,6 @@
 """What is minimised: the columns, their losses and scaling, and a regulariser on each factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,14 @@ class Layout:
         records["source"], records["coding"] = self.sources, self.codings[self.sources]
         records["level"], records["caution"] = np.arange(self.width) - self.edges[self.sources], 1
         return records
+
+    @cached_property
+    def usual_records(self) -> np.ndarray:
+        return self.records()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Records hold addresses, which mean nothing to another process."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def with_targets(self, targets: np.ndarray) -> "Layout":
         """With further columns, under quadratic loss, in which a 1 stands for these values."""

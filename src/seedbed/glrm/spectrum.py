@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from seedbed.glrm.blocks import Block, Blocks, CompletePass, widened
-from seedbed.glrm.problem import NO_NUMBERS, Term
+from seedbed.glrm.blocks import Blocks
+from seedbed.glrm.table import Table
 
 #: A full eigendecomposition is quicker than a partial one up to this side.
 _SMALL_SIDE = 96
@@ -26,76 +26,66 @@ def _leading_pairs(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     return np.maximum(values[::-1][:count], 0.0), vectors[:, ::-1][:, :count]
 
 
-def _by_gram(blocks: Blocks, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _by_gram(table: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Wide float32 rows get float32 products, unless the result shows that digits were lost."""
-    width = blocks.width
-    if blocks.rows.dtype == np.float32 and width >= _WIDE:
+    width = table.width
+    if table.is_single and width >= _WIDE:
         with np.errstate(invalid="ignore"):  # an overflow shows in the trace
-            gram = blocks.add_up(Block.gram, True)[0][:width, :width]
+            gram = table.add_up(Blocks.gram, True)[0][:width, :width]
         if 1e-20 < (whole := gram.trace()) < 1e30:
             values, vectors = _leading_pairs(gram, count)
             if min(values[-1], (whole - values.sum()) / 10) > _RESOLVED * values[0]:
                 return values, vectors
-    return _leading_pairs(blocks.add_up(Block.gram, False)[0][:width, :width], count)
+    return _leading_pairs(table.add_up(Blocks.gram, False)[0][:width, :width], count)
 
 
-def _gram_times(blocks: Blocks, vectors: np.ndarray) -> np.ndarray:
-    """A'A @ vectors, in one pass."""
-    width, count = vectors.shape
-    blocks.tell(Block.begin, count, None)
-    asked = CompletePass(widened(vectors), NO_NUMBERS, Term().compiled, 0.0, (0, 0), True)
-    return blocks.add_up(Block.step_complete, asked)[1][:width, :count]
-
-
-def _by_krylov(blocks: Blocks, count: int, size: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
+def _by_krylov(table: Table, count: int, size: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Restarted block Krylov, until a pass adds less than `tol` of the smallest value."""
     # The answer does not depend on this start, so it need not follow the user's seed.
-    fresh = np.random.default_rng(0).standard_normal((blocks.width, size))
-    basis = images = np.empty((blocks.width, 0))
+    fresh = np.random.default_rng(0).standard_normal((table.width, size))
+    basis = images = np.empty((table.width, 0))
     captured = 0.0
     while True:
         for _ in range(2):
             fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
-        image = _gram_times(blocks, fresh)
+        image = table.add_up(Blocks.gram_times, fresh)[0]
         basis, images = np.hstack((basis, fresh)), np.hstack((images, image))
         values, mixes = _leading_pairs(basis.T @ images, size)
         gain, captured = values[:count].sum() - captured, values[:count].sum()
         if gain <= max(tol * values[count - 1], 1e-14 * captured):
             return values[:count], basis @ mixes[:, :count]
         fresh = image
-        if basis.shape[1] + size > min(_DEEPEST * size, blocks.width):
+        if basis.shape[1] + size > min(_DEEPEST * size, table.width):
             basis, fresh = basis @ mixes, images @ mixes
             images = fresh
 
 
-def _by_lanczos(blocks: Blocks, count: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
+def _by_lanczos(table: Blocks, count: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """On sparse rows a product is cheap, so one vector at a time wastes the least work."""
-    product = blocks.sparse_gram_product()
-    start = np.random.default_rng(0).standard_normal(blocks.width)
+    product = table.sparse_gram_product()
+    start = np.random.default_rng(0).standard_normal(table.width)
     if not product(start).any():
-        return np.zeros(count), np.eye(blocks.width, count)
-    operator = LinearOperator((blocks.width,) * 2, product, dtype=np.float64)
+        return np.zeros(count), np.eye(table.width, count)
+    operator = LinearOperator((table.width,) * 2, product, dtype=np.float64)
     # An eigenvalue's error is about the square of the residual that this limits.
     values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tol**0.5)
     return np.maximum(values[::-1], 0.0), vectors[:, ::-1]
 
 
-def leading_directions(blocks: Blocks, rank: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
+def leading_directions(table: Table, rank: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Singular values, and vectors as columns, each with its largest entry positive.
 
-    Past the table's width both are zero. This overwrites the blocks' X.
+    Past the table's width both are zero.
     """
-    width, count = blocks.width, min(rank, blocks.width)
+    width, count = table.width, min(rank, table.width)
     size = -(-(count + 3) // 8) * 8
-    by_gram = blocks.height * width**2 / 2 + 4 * width**3
-    if width <= 3 * size or by_gram < 2 * _USUAL_PASSES * size * (
-        blocks.stored + 40 * size * width
-    ):
-        squares, vectors = _by_gram(blocks, count)
-    elif blocks.is_sparse:
-        squares, vectors = _by_lanczos(blocks, count, tol)
+    by_gram = table.height * width**2 / 2 + 4 * width**3
+    if width <= 3 * size or by_gram < 2 * _USUAL_PASSES * size * (table.stored + 40 * size * width):
+        squares, vectors = _by_gram(table, count)
+    elif table.is_sparse and isinstance(table, Blocks):
+        squares, vectors = _by_lanczos(table, count, tol)
     else:
-        squares, vectors = _by_krylov(blocks, count, size, tol)
+        squares, vectors = _by_krylov(table, count, size, tol)
     values, directions = np.zeros(rank), np.zeros((width, rank))
     signs = np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
     values[:count], directions[:, :count] = np.sqrt(squares), vectors * signs

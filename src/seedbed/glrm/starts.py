@@ -13,10 +13,11 @@ from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import dense_sample, robust_moments
 from seedbed.glrm.problem import Problem
 from seedbed.glrm.spectrum import leading_directions
+from seedbed.glrm.table import Table
 from seedbed.kmeans.seeding import SEEDINGS, choose_centers
 from seedbed.kmeans.seeding.request import Request
 
-_SAMPLE_CELLS, _ROWS_PER_COMPONENT = 1 << 17, 128
+_SAMPLE_CELLS, _SPARSE_CELLS, _ROWS_PER_COMPONENT = 1 << 17, 1 << 21, 128
 #: For a robust loss, the sample is clipped this many deviations from the median.
 _CLIP = 3.0
 
@@ -25,20 +26,16 @@ class Starts:
     """Each method returns Y, transposed, in working units."""
 
     def __init__(
-        self, blocks: Blocks, problem: Problem, rank: int, random: np.random.Generator
+        self, table: Table, problem: Problem, rank: int, random: np.random.Generator
     ) -> None:
-        self.blocks, self.problem, self.rank, self.random = blocks, problem, rank, random
+        self.table, self.problem, self.rank, self.random = table, problem, rank, random
 
     @cached_property
     def sample(self) -> Any:
-        blocks, layout = self.blocks, self.problem.layout
-        if blocks.is_sparse and (blocks.absent_are_gaps or not layout.shift.any()):
+        table, layout = self.table, self.problem.layout
+        if table.is_sparse and (table.absent_are_gaps or not layout.shift.any()):
             return self._sparse_sample()
-        size = max(_SAMPLE_CELLS // layout.width, _ROWS_PER_COMPONENT * self.rank)
-        chosen: Any = slice(None)
-        if size < blocks.height:
-            chosen = np.sort(self.random.choice(blocks.height, size, replace=False))
-        rows = layout.expand(dense_sample(blocks, chosen))
+        rows = layout.expand(dense_sample(table, self._chosen(_SAMPLE_CELLS // layout.width)))
         robust = np.array([loss.robust for loss in layout.kinds])[layout.kind_of[layout.sources]]
         if robust.any():
             middle, reach = robust_moments(rows)
@@ -50,9 +47,16 @@ class Starts:
             rows = np.where(gaps, means, rows)
         return np.ascontiguousarray(rows)
 
+    def _chosen(self, size: int) -> Any:
+        size, height = max(size, _ROWS_PER_COMPONENT * self.rank), self.table.height
+        if size >= height:
+            return slice(None)
+        return np.sort(self.random.choice(height, size, replace=False))
+
     def _sparse_sample(self) -> Any:
-        """Every row, with 0 for whatever is absent."""
-        layout, rows = self.problem.layout, self.blocks.rows
+        """With 0 for whatever is absent."""
+        table, layout = self.table, self.problem.layout
+        rows = table.take(self._chosen(_SPARSE_CELLS * table.height // max(table.stored, 1)))
         values = (rows.data - layout.shift[rows.indices]) * layout.factor[rows.indices]
         for kind, loss in enumerate(layout.kinds):
             own = layout.kind_of[rows.indices] == kind
@@ -63,9 +67,9 @@ class Starts:
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The sample's singular values, scaled up to the whole table, and right vectors."""
         values, directions = leading_directions(
-            Blocks(self.sample, self.blocks.threads), self.rank, 1e-5
+            Blocks(self.sample, self.table.threads), self.rank, 1e-5
         )
-        return values * np.sqrt(self.blocks.height / self.sample.shape[0]), directions
+        return values * np.sqrt(self.table.height / self.sample.shape[0]), directions
 
     def svd(self) -> np.ndarray:
         values, directions = self.spectrum
@@ -94,7 +98,7 @@ class Starts:
         return self.problem.layout.unit if self.problem.on_x.regularizer.degree is None else 1.0
 
     def _seeded(self, name: str) -> np.ndarray:
-        engine = in_memory(self.sample, None, self.blocks.threads)
+        engine = in_memory(self.sample, None, self.table.threads)
         count, held = min(self.rank, self.sample.shape[0]), np.empty((0, self.sample.shape[1]))
         request = Request(engine, count, self.random, None, Monitor(), held)
         y = self.at_random()

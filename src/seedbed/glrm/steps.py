@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from seedbed.core.errors import InputError
-from seedbed.glrm.blocks import Block, Blocks, CompletePass, GeneralPass, widened
+from seedbed.glrm.blocks import Blocks, CompletePass, GeneralPass, widened
 from seedbed.glrm.problem import NO_NUMBERS, Problem
+from seedbed.glrm.table import Table
 from seedbed.kernels.glrm import general
 from seedbed.kernels.glrm.general import Plan
 from seedbed.kernels.glrm.lines import padded
 from seedbed.kernels.glrm.models import THOROUGH
-from seedbed.kernels.glrm.sweeps import feature_count, write_features
 
 #: Kinks are never rounded by less than this share of a usual value.
 FINEST_ROUNDING = 1e-7
@@ -65,19 +65,18 @@ def projector(y: np.ndarray, gamma: float) -> np.ndarray:
 class CompleteSteps:
     """For quadratic loss without gaps. `squares` is the sum of the squared working cells."""
 
-    def __init__(self, blocks: Blocks, problem: Problem, rank: int, squares: float = 0.0) -> None:
-        self.blocks, self.on_x, self.on_y = blocks, problem.on_x, problem.on_y
+    def __init__(self, table: Table, problem: Problem, rank: int, squares: float = 0.0) -> None:
+        self.table, self.on_x, self.on_y = table, problem.on_x, problem.on_y
         self.rank, self.squares, self.lower = rank, squares, np.tri(rank, dtype=bool)
         # Sweeps cost rank^2 a row, and the products cost rank a cell.
-        self.effort = int(np.clip(blocks.stored / blocks.height / rank / 2, 2, 8))
-        self.column_effort = int(np.clip(blocks.stored / blocks.width / rank, 2, _COLUMN_EFFORT))
+        self.effort = int(np.clip(table.stored / table.height / rank / 2, 2, 8))
+        self.column_effort = int(np.clip(table.stored / table.width / rank, 2, _COLUMN_EFFORT))
 
     def _run(self, y: np.ndarray, momentum: float, work: tuple[int, int], more: bool) -> list[Any]:
         gram = y.T @ y
         factors = projector(y, self.on_x.gamma) if self.on_x.is_ridge else -2 * y
-        hessian, penalty = 2 * gram[self.lower], self.on_x.compiled
-        asked = CompletePass(widened(factors), hessian, penalty, momentum, work, more)
-        return [gram, *self.blocks.add_up(Block.step_complete, asked)]
+        asked = CompletePass(widened(factors), 2 * gram[self.lower], momentum, work, more)
+        return [gram, *self.table.move(Blocks.step_complete, asked)]
 
     def objective(self, y: np.ndarray) -> float:
         return self.move_x(y, 0.0, 1.0).objective
@@ -111,8 +110,8 @@ def fits_cell_by_cell(rank: int, width: int) -> bool:
 class GeneralSteps:
     """For any losses and gaps. Each column of Y has its own caution, as each row of X has."""
 
-    def __init__(self, blocks: Blocks, problem: Problem, rank: int) -> None:
-        self.blocks, self.on_x, self.on_y = blocks, problem.on_x, problem.on_y
+    def __init__(self, table: Table, problem: Problem, rank: int) -> None:
+        self.table, self.on_x, self.on_y = table, problem.on_x, problem.on_y
         self.layout, self.rank = problem.layout, rank
         if not fits_cell_by_cell(rank, self.layout.width):
             raise InputError(
@@ -120,17 +119,12 @@ class GeneralSteps:
                 f"the limit is {_MOST_RANK}, and {_MOST_MODEL_SIZE:,} for rank^2 times the "
                 f"{self.layout.width:,} columns of Y"
             )
-        self.columns, self.trusted = self.layout.records(), self.layout.is_quadratic
+        self.cautions, self.trusted = np.ones(self.layout.width), self.layout.is_quadratic
         self.diagonal = padded(rank) + np.arange(rank) * (np.arange(rank) + 3) // 2
 
-    def _run(self, y: np.ndarray, plan: Plan, wants: int, columns: Any = None) -> list[Any]:
-        """`wants` is 0 for only X's penalty, 1 for the columns' values too, 2 for their models."""
-        features = np.zeros((len(y), feature_count(self.rank)))
-        write_features(y, features)
-        columns = self.columns if columns is None else columns
-        scales, penalty = np.einsum("jk,jk->k", y, y), self.on_x.compiled
-        asked = GeneralPass(columns, features, scales, penalty, plan, wants > 0, wants > 1)
-        return self.blocks.add_up(Block.step_general, asked)
+    def _run(self, y: np.ndarray, plan: Plan, wants: int, convex_only: bool = False) -> list[Any]:
+        asked = GeneralPass(y, 1.0 if convex_only else self.cautions, plan, wants, convex_only)
+        return (self.table.move if plan.stages else self.table.add_up)(Blocks.step_general, asked)
 
     def _plan(self, rounding: float, stages: int, steps: int = 1, momentum: float = 0.0) -> Plan:
         return Plan(
@@ -157,8 +151,8 @@ class GeneralSteps:
             return y
         values = self._run(y, self._plan(point.rounding, 0), 1)[1]
         gained = values[:, 0] + penalties <= before * (1 + general.NOISE)
-        cautions = self.columns["caution"] * np.where(gained, general.EASING, general.WARINESS)
-        self.columns["caution"] = cautions.clip(general.LEAST_CAUTION, general.MOST_CAUTION)
+        cautions = self.cautions * np.where(gained, general.EASING, general.WARINESS)
+        self.cautions = cautions.clip(general.LEAST_CAUTION, general.MOST_CAUTION)
         return np.where(gained[:, None], y, point.y)
 
     def objective(self, y: np.ndarray) -> float:
@@ -167,7 +161,7 @@ class GeneralSteps:
 
     def approach_x(self, y: np.ndarray, steps: int) -> None:
         """A few steps from nothing, with convex losses standing in for any others."""
-        self._run(y, self._plan(1.0, 1, steps), 0, self.layout.records(convex_only=True))
+        self._run(y, self._plan(1.0, 1, steps), 0, convex_only=True)
 
     def approach_y(self, y: np.ndarray) -> np.ndarray:
         """A few steps with X held still."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from seedbed.kernels.glrm.lines import clear, first_line, padded
 from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.rows import DenseRows, any_octet, full_octet
 from seedbed.kernels.vectors import (
     OCTET,
     as_doubles,
@@ -24,7 +25,7 @@ from seedbed.kernels.vectors import (
 )
 
 #: How cells are stored: dense with NaN for gaps, or CSR whose absent cells are zeros or gaps.
-DOUBLES, SINGLES, SPARSE_ZEROS, SPARSE_GAPS = range(4)
+DOUBLES, SINGLES, HALVES, BYTES, SPARSE_ZEROS, SPARSE_GAPS = range(6)
 _AHEAD = 512
 
 
@@ -48,6 +49,20 @@ def _scale_row(out: Any, values: Any, shift: Any, factor: Any, width: int) -> No
         out[column] = (values[column] - shift[column]) * factor[column]
 
 
+@inlined
+def _scale_narrow_row(out: Any, cells: Cells, row: int) -> None:
+    width, shift, factor = len(cells.shift), offset(cells.shift, 0), offset(cells.factor, 0)
+    none: Any = np.int64(0)
+    rows = DenseRows(cells.address, 1 + (cells.form == HALVES), cells.height, width, none, none)
+    for at in range(0, width - OCTET + 1, OCTET):
+        store(out, at, (full_octet(rows, row, at) - load_octet(shift, at)) * load_octet(factor, at))
+    rest = width % OCTET
+    if rest:
+        at = width - rest
+        given = any_octet(rows, row, at) - load_first(shift, at, rest)
+        store_first(out, at, given * load_first(factor, at, rest), rest)
+
+
 @helper
 def read_rows(cells: Cells, first: int, height: int, out: Any, stride: int) -> None:
     """Write rows out in full, `stride` apart. Not for SPARSE_GAPS."""
@@ -58,6 +73,8 @@ def read_rows(cells: Cells, first: int, height: int, out: Any, stride: int) -> N
             _scale_row(to, offset(as_doubles(cells.address), row * width), shift, factor, width)
         elif cells.form == SINGLES:
             _scale_row(to, offset(as_floats(cells.address), row * width), shift, factor, width)
+        elif cells.form != SPARSE_ZEROS:
+            _scale_narrow_row(to, cells, row)
         else:
             for column in range(width):
                 to[column] = -shift[column] * factor[column]
