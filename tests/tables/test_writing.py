@@ -4,9 +4,12 @@ import gzip
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from seedbed import InputError, read_table
+from seedbed.tables.encoding import Encoding
 from seedbed.tables.outputs import whole_file
 from seedbed.tables.reading import read_source
 from seedbed.tables.writing import write_copy, write_table
@@ -52,7 +55,7 @@ def test_filling_follows_the_files_spelling(tmp_path):
     (tmp_path / "in.csv").write_text("a;b\n1,50;x\n?;\n2,5;x\n")
     source = read_source(tmp_path / "in.csv")
     filled = pd.DataFrame({"a": [0, 2.25, 0], "b": ["y"] * 3})
-    write_copy(tmp_path / "out.csv", source, {"d": [0.5, 1, 2]}, filled)
+    write_copy(tmp_path / "out.csv", source, {"d": [0.5, 1, 2]}, lambda _: filled)
     assert (tmp_path / "out.csv").read_text() == "a;b;d\n1,50;x;0,5\n2,25;y;1\n2,5;x;2\n"
 
 
@@ -95,3 +98,37 @@ def test_a_parquet_files_cells_survive_every_format(tmp_path):
     assert "12,a\\xff,1:00:00," in (tmp_path / "out.csv").read_text()
     row = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1]
     assert row == ("12", "a\\xff", "1:00:00", "2024-01-02 10:00:00+01:00")
+
+
+def test_text_that_a_spreadsheet_would_run_is_marked_as_text(tmp_path):
+    live = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", "+HYPERLINK(A1)", "\t=A1"]
+    inert = ["-5", "+49 (30) 123", "@someone", "- see (a)", "=", "a=b", "'=1"]
+    table = pd.DataFrame({"=name": live + inert, "x": 1})
+    with pytest.warns(UserWarning, match="6 cells"):
+        write_table(tmp_path / "t.csv", table)
+    written = pd.read_csv(tmp_path / "t.csv")
+    assert written["'=name"].tolist() == [f"'{cell}" for cell in live] + inert
+    encoding, encoded = Encoding.learn(table[:4], categorical=["=name"])
+    assert np.array_equal(encoding.encode(written[:4]).codes, encoded.codes)
+    write_table(tmp_path / "t.txt", table)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "t.txt"), table)
+
+
+def test_fills_are_written_as_their_column_is(tmp_path):
+    (tmp_path / "in.csv").write_text("n,a,b,x\n3,True,FALSE,1\n,,,2\n")
+    filled = pd.DataFrame({"n": [3, 4.6], "a": [True, False], "b": [False, True]})
+    write_copy(tmp_path / "out.csv", read_source(tmp_path / "in.csv"), fill=lambda _: filled)
+    assert (tmp_path / "out.csv").read_text() == "n,a,b,x\n3,True,FALSE,1\n5,False,TRUE,2\n"
+
+    columns = {"n": [2**60 + 1, None], "u": pa.array([1, None], pa.uint8())}
+    columns |= {
+        "f": pa.array([1, None], pa.float32()),
+        "c": pa.array(["a", None]).dictionary_encode(),
+    }
+    parquet.write_table(table := pa.table(columns), tmp_path / "in.parquet")
+    filled = pd.DataFrame({"n": [0, 4.6], "u": [0, -0.7], "f": [0, 0.5], "c": ["a", "a"]})
+    source = read_source(tmp_path / "in.parquet")
+    write_copy(tmp_path / "out.parquet", source, fill=lambda _: filled)
+    written = parquet.read_table(tmp_path / "out.parquet")
+    assert written.schema == table.schema
+    assert written.to_pydict() == {"n": [2**60 + 1, 5], "u": [1, 0], "f": [1, 0.5], "c": ["a", "a"]}

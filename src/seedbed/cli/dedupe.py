@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from seedbed.cli import options
-from seedbed.cli.canopy import row_numbers
 from seedbed.cli.console import notice, print_json, working
 from seedbed.cli.guards import check_outputs
+from seedbed.cli.rows import row_numbers
 from seedbed.core.errors import InputError
 from seedbed.core.wording import counted, listed, number, shortened
 

@@ -9,7 +9,9 @@ from seedbed.cli import options
 from seedbed.cli.console import notice, print_json, working
 from seedbed.cli.guards import check_outputs
 from seedbed.cli.options import Reading, table_output, with_reading
+from seedbed.cli.rows import Rows, expanded, local
 from seedbed.core.errors import InputError
+from seedbed.core.wording import counted
 
 EXAMPLES = """
 seedbed glrm survey.csv -k 4 --filled complete.csv --holdout 0.1
@@ -17,6 +19,8 @@ seedbed glrm shop.csv -k 3 --loss visits=poisson --embedding out.csv --report r.
 seedbed glrm counts.csv -k 8 --regularize-x non_negative --regularize-y non_negative
 """
 
+Embedding = Annotated[Path | None, table_output("the rows with their components added")]
+Filled = Annotated[Path | None, table_output("the rows with their gaps filled")]
 _REGULARIZERS = "quadratic, l2, l1, non_negative, one_sparse, unit_one_sparse or simplex"
 
 
@@ -35,11 +39,11 @@ def _regularizer(side: str, name: str | None, gamma: float | None) -> dict[str, 
     return {f"regularization_{side}": name, f"gamma_{side}": 1.0 if gamma is None else gamma}
 
 
-def _as_json(model: Any, errors: Any, held_out: Any) -> dict[str, Any]:
-    def plain(found: Any) -> dict[str, Any]:
-        by_column = {name: each._asdict() for name, each in found.by_column.items()}
-        return vars(found) | {"by_column": by_column}
+def _plain(errors: Any) -> dict[str, Any]:
+    return vars(errors) | {"by_column": {name: e._asdict() for name, e in errors.by_column.items()}}
 
+
+def _as_json(model: Any, errors: Any, held_out: Any) -> dict[str, Any]:
     return {
         "n_rows": model.n_rows_,
         "columns": list(model.losses_),
@@ -49,8 +53,8 @@ def _as_json(model: Any, errors: Any, held_out: Any) -> dict[str, Any]:
         "objective": model.objective_,
         "n_iter": model.n_iter_,
         "stop_reason": model.stop_reason_,
-        "errors": plain(errors),
-        "holdout": held_out and plain(held_out),
+        "errors": _plain(errors),
+        "holdout": held_out and _plain(held_out),
         "singular_values": model.svd().singular_values,
         "component_names": model.component_names_,
         "components": model.components_,
@@ -58,9 +62,21 @@ def _as_json(model: Any, errors: Any, held_out: Any) -> dict[str, Any]:
     }
 
 
+def write_embedding(path: Path, rows: Rows, embedding: Any) -> None:
+    from seedbed.report.glrm import component_name
+
+    rows.write_copy(path, {component_name(n): x for n, x in enumerate(local(embedding).T)})
+
+
+def write_filled(path: Path, rows: Rows, model: Any) -> None:
+    if rows.source is None:
+        raise InputError(f"--filled needs a table, but {rows.name} is read as an array")
+    rows.write_copy(path, {}, model.impute)
+
+
 @with_reading
 def glrm(
-    file: options.File,
+    files: options.Files,
     k: Annotated[int, Option("-k", "--rank", metavar="N", min=1, help="Components.")] = 2,
     loss: Annotated[
         list[str] | None,
@@ -93,8 +109,8 @@ def glrm(
         float | None,
         Option(metavar="SHARE", help="Also fit without this share of cells, and score on them."),
     ] = None,
-    embedding: Annotated[Path | None, table_output("the rows with their components added")] = None,
-    filled: Annotated[Path | None, table_output("the rows with their gaps filled")] = None,
+    embedding: Embedding = None,
+    filled: Filled = None,
     archetypes: Annotated[Path | None, table_output("the archetypes")] = None,
     model: options.Model = None,
     report: options.Report = None,
@@ -102,17 +118,17 @@ def glrm(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     *,
+    scale: options.Scale,
     reading: Reading,
 ) -> None:
     """Fit a low rank model, to embed a table's rows and fill its gaps."""
-    check_outputs([file], [embedding, filled, archetypes], [model, report])
-    source = reading.read(file)
+    check_outputs(paths := expanded(files), [embedding, filled, archetypes], [model, report])
+    rows = Rows.read(paths, reading, scale, as_table=True)
 
     from seedbed.estimators.glrm import GLRM
-    from seedbed.report.glrm import component_name
-    from seedbed.tables.writing import write_copy, write_table
+    from seedbed.tables.writing import write_table
 
-    table = source.table
+    table = rows.opened(rows.X, threads)
     fitted = GLRM(
         k,
         loss=_losses(loss or []),
@@ -123,6 +139,7 @@ def glrm(
         init=init,
         max_iter=max_iter,
         period=period,
+        memory_limit=scale.memory_limit,
         n_jobs=threads,
         random_state=seed,
     )
@@ -136,10 +153,9 @@ def glrm(
         notice(f"the objective was still falling after {max_iter:,} iterations; see --max-iter")
     summary = fitted.summary(held_out or errors)
     if embedding:
-        added = {component_name(index): x for index, x in enumerate(fitted.embedding_.T)}
-        write_copy(embedding, source, added)
+        write_embedding(embedding, rows, fitted.embedding_)
     if filled:
-        write_copy(filled, source, filled=fitted.impute(table))
+        write_filled(filled, rows, fitted)
     if archetypes:
         write_table(archetypes, fitted.archetypes_)
     if model:
@@ -150,3 +166,27 @@ def glrm(
         print_json(_as_json(fitted, errors, held_out))
     else:
         print(summary)
+
+
+def embed_and_fill(
+    model: Any,
+    paths: list[Path],
+    reading: Reading,
+    scale: options.Scale,
+    embedding: Path | None,
+    filled: Path | None,
+    json: bool,
+) -> None:
+    """`seedbed predict` with a low rank model."""
+    rows = Rows.read_like(model._coder.encoding, model, paths, reading, scale)
+    table = rows.opened(rows.X, model.n_jobs)
+    x = model.transform(table)
+    errors = model.evaluate(table, embedding=x)
+    if embedding:
+        write_embedding(embedding, rows, x)
+    if filled:
+        write_filled(filled, rows, model)
+    if json:
+        print_json({"n_rows": rows.height, "k": model.n_components, "errors": _plain(errors)})
+    else:
+        print(f"{counted(rows.height, 'row')} embedded by this model:\n\n{model.summary(errors)}")

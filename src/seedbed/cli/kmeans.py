@@ -9,13 +9,14 @@ from typer import Option
 
 from seedbed.cli import options
 from seedbed.cli.console import notice, print_json, working
-from seedbed.cli.rows import Rows, check_paths, is_array_file
+from seedbed.cli.rows import Rows, check_paths, expanded, is_array_file, local, write_array
 from seedbed.core.errors import InputError
 
 EXAMPLES = """
 seedbed kmeans customers.csv -k auto --labels out.csv --model m.npz --report r.html
 seedbed kmeans customers.xlsx -k 5 --ignore notes --weight spend=2 --validation 0.2
 seedbed kmeans embeddings.npy -k 256 --metric cosine --labels clusters.npy --json
+seedbed kmeans 'shards/*.parquet' -k 1024 --memory-limit 2GB --centers centers.npy
 """
 Labels = Annotated[
     Path | None,
@@ -33,13 +34,16 @@ def _count(text: str) -> Any:
 
 @options.with_reading
 def kmeans(
-    file: options.File,
+    files: options.Files,
     k: Annotated[
         str | None,
         Option("-k", metavar="N|auto", help="The number of clusters. Default: auto."),
     ] = None,
     max_k: Annotated[int, _count("The most clusters that -k auto considers.")] = 20,
     labels: Labels = None,
+    centers: Annotated[
+        Path | None, Option(metavar="OUT", help="Write the centres (.npy, or as for --labels).")
+    ] = None,
     model: options.Model = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -53,7 +57,7 @@ def kmeans(
     ] = None,
     standardize: Annotated[
         bool | None,
-        Option("--standardize/--no-standardize", help="Default: tables are, and .npy is not."),
+        Option("--standardize/--no-standardize", help="Default: tables are, arrays not."),
     ] = None,
     metric: Annotated[str, Option(metavar="NAME", help="euclidean or cosine.")] = "euclidean",
     init: Annotated[
@@ -77,12 +81,15 @@ def kmeans(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     *,
+    scale: options.Scale,
     reading: options.Reading,
 ) -> None:
-    """Cluster the rows of a file with k-means, and say what sets each cluster apart."""
+    """Cluster the rows of files with k-means, and say what sets each cluster apart."""
     held_out = held_out_share(validation)
-    other = Path(validation) if validation and held_out is None else None
-    check_paths([file, user_points, fixed_centers, other], labels, model, report)
+    paths, others = expanded(files), []
+    if validation and held_out is None:
+        others = expanded([Path(validation)])
+    check_paths([*paths, user_points, fixed_centers, *others], [labels, centers], model, report)
     if k not in (None, "auto") and not (k.isdecimal() and int(k)):
         raise InputError(f"-k must be auto or a whole number, at least 1; got {k!r}")
     choose_k = k == "auto" or (k is None and user_points is None)
@@ -93,7 +100,7 @@ def kmeans(
             raise InputError(f"{flag} needs a number of clusters; give one with -k N")
         if init != "auto":
             notice("-k auto makes its own starts, so --init has no effect")
-    rows = Rows.read(file, reading)
+    rows = Rows.read(paths, reading, scale)
 
     from seedbed import KMeans
 
@@ -111,28 +118,33 @@ def kmeans(
         max_iter=max_iter,
         tol=tol,
         metric=metric.lower(),
-        standardize=not is_array_file(file) if standardize is None else standardize,
+        standardize=rows.is_table if standardize is None else standardize,
         column_weights=column_weights(weight or [], rows, reading),
         estimate_k=choose_k,
         min_size=min_size,
         max_size=max_size,
         fixed_centers=fixed,
+        memory_limit=scale.memory_limit if rows.streamed else None,
         n_jobs=threads,
         random_state=seed,
     )
     warnings.filterwarnings("ignore", "estimate_k chose its upper limit")
-    parts = _fit(fitted, rows, held_out)
+    parts = _fit(fitted, rows, held_out, needs_numbers=is_array_file(centers))
     if choose_k and fitted.n_clusters_ == max_k > 1:
         notice(f"-k auto reached its limit of {max_k}; raise it with --max-k, or choose with -k N")
-    scored = parts[1][1] if held_out else other and Rows.read_for(fitted, other, reading).X
+    scored = parts[1][1] if held_out else None
+    if others:
+        scored = Rows.read_for(fitted, others, reading, scale).X
     metrics = None if scored is None else fitted.evaluate(scored)
     if labels:
-        rows.write_labels(labels, *_label_all(fitted, parts, len(rows.X)))
+        _write_labels(labels, fitted, parts, rows)
+    if centers:
+        _write_centers(centers, fitted, rows)
     if model:
         fitted.save(model)
     if report:
         with working(f"writing {report}"):
-            title = None if str(file) == "-" else f"Clusters in {file.name}"
+            title = None if rows.name == "-" else f"Clusters in {Path(rows.name).name}"
             fitted.report(report, parts[0][1], validation=metrics, title=title)
     if as_json:
         print_json(_result(fitted, metrics))
@@ -159,10 +171,10 @@ def _points(path: Path | None, rows: Rows, reading: options.Reading) -> Any:
     own = options.Reading(decimal=reading.decimal, dates=reading.dates)
     if rows.source is None:
         return Rows.read(path, own).X
-    labelled = [name for name, dtype in rows.X.dtypes.items() if dtype.kind == "O"]
+    labelled = [name for name, dtype in rows.sample.dtypes.items() if dtype.kind == "O"]
     points = Rows.read(path, own, text=labelled).X
     if list(getattr(points, "columns", ())) == rows.source.cells.column_names:
-        return points[rows.X.columns]
+        return points[rows.sample.columns]
     return points
 
 
@@ -183,42 +195,72 @@ def column_weights(pairs: list[str], rows: Rows, reading: options.Reading) -> An
             raise InputError(f"--weight must be a column, = and a number, not {pair!r}")
     if rows.source or not weights:
         return weights or None
-    names = [f"C{place + 1}" for place in range(rows.X.shape[1])]
-    by_place = dict(
-        zip(find_columns(weights, names, str(rows.path)), weights.values(), strict=True)
-    )
+    names = [f"C{place + 1}" for place in range(rows.sample.shape[1])]
+    by_place = dict(zip(find_columns(weights, names, rows.name), weights.values(), strict=True))
     return [by_place.get(place, 1.0) for place in range(len(names))]
 
 
-def _fit(model: Any, rows: Rows, held_out: float | None) -> list[tuple[Any, Any]]:
+def _fit(
+    model: Any, rows: Rows, held_out: float | None, needs_numbers: bool
+) -> list[tuple[Any, Any]]:
     """Fit, and give the places and prepared rows of the training part and any held-out part."""
     import numpy as np
 
     from seedbed import split
 
-    X = rows.X
-    parts: list[tuple[Any, Any]] = [(slice(None), X)]
+    parts: list[tuple[Any, Any]] = [(slice(None), rows.X)]
     if held_out:
-        places = split(np.arange(len(X)), [1 - held_out], model.random_state)
-        parts = [(each, X.take(each, axis=0)) for each in places]
+        places = split(np.arange(rows.height), [1 - held_out], model.random_state)
+        parts = [(each, rows.some(each)) for each in places]
     with working("preparing") as model.callback:
         if rows.source:
-            parts[0][1].attrs["notes"] = rows.source.notes
-            parts[0] = parts[0][0], model._learn_table(parts[0][1], None)
+            table = rows.opened(parts[0][1], model.n_jobs)
+            if not rows.streamed:
+                table.attrs["notes"] = rows.source.notes
+            parts[0] = parts[0][0], model._learn_table(table, None)
+            if needs_numbers and not parts[0][1].space.numbers_only:
+                raise InputError("the centres have more than numbers; give --centers a .csv file")
         model.fit(parts[0][1])
     if rows.source and held_out:
-        parts[1] = parts[1][0], model._space.prepare(parts[1][1])
+        parts[1] = parts[1][0], model._space.prepare(rows.opened(parts[1][1], model.n_jobs))
     return parts
 
 
-def _label_all(model: Any, parts: list[tuple[Any, Any]], height: int) -> tuple[Any, Any]:
+def _write_labels(path: Path, model: Any, parts: list[tuple[Any, Any]], rows: Rows) -> None:
     import numpy as np
 
-    labels, distances = np.empty(height, np.int32), np.empty(height)
-    for part, (places, X) in enumerate(parts):
-        labels[places] = model.predict(X) if part else model.labels_
-        distances[places] = model.distances(X, labels[places])
-    return labels, distances
+    def in_order(columns: list[Any]) -> Any:
+        if len(columns) == 1:
+            return columns[0]
+        whole = np.empty(rows.height, columns[0].dtype)
+        for (places, _), values in zip(parts, columns, strict=True):
+            whole[places] = local(values)
+        return whole
+
+    labels = [model.labels_, *(model.predict(X) for _, X in parts[1:])]
+    # Without size limits they are the nearest centres, and a cluster need not be sent them.
+    given = [None] * len(parts) if rows.scale.scheduler else labels
+
+    def distances() -> Any:
+        return in_order([model.distances(X, of) for (_, X), of in zip(parts, given, strict=True)])
+
+    rows.write_labels(path, in_order(labels), distances)
+
+
+def _write_centers(path: Path, model: Any, rows: Rows) -> None:
+    import numpy as np
+    import pandas as pd
+
+    from seedbed.tables.writing import write_table
+
+    centers = model.cluster_centers_
+    if is_array_file(path):
+        dtype = np.float64 if rows.source else np.promote_types(rows.sample.dtype, np.float32)
+        write_array(path, np.ascontiguousarray(centers, dtype))
+    else:
+        unnamed = [f"C{place + 1}" for place in range(centers.shape[1])]
+        names = model._space.encoding.names if rows.source else unnamed
+        write_table(path, pd.DataFrame(centers, columns=names))
 
 
 def _result(model: Any, validation: Any) -> dict[str, Any]:
@@ -226,7 +268,7 @@ def _result(model: Any, validation: Any) -> dict[str, Any]:
     columns = summary.columns
     used = columns[columns["used"]]
     result = {
-        "n_rows": len(model.labels_),
+        "n_rows": model.labels_.shape[0],
         "columns": used.index,
         "k": model.n_clusters_,
         **dataclasses.asdict(model.metrics_),

@@ -1,18 +1,23 @@
 """Options that several commands share. Nothing slow is imported until a file is read."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from seedbed.cli.console import notice, working
+from seedbed.core.errors import InputError
 
 if TYPE_CHECKING:
     from seedbed.tables.reading import Source
+    from seedbed.tables.scanned.series import Scan
+
+_MOST_NOTICES, _PATIENCE = 10, "10s"
 
 File = Annotated[
     Path,
@@ -20,6 +25,14 @@ File = Annotated[
         metavar="FILE",
         help="Delimited text (also compressed), Parquet, xlsx, JSON Lines or .npy; "
         "- is standard input.",
+    ),
+]
+Files = Annotated[
+    list[Path],
+    Argument(
+        metavar="FILE...",
+        help="Delimited text (also compressed), Parquet, xlsx, JSON Lines or .npy: one file, "
+        "many, a folder or a quoted pattern; - is standard input.",
     ),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Seed for the random choices.")]
@@ -66,30 +79,88 @@ class Reading:
     def read(self, path: Path, **choices: Any) -> "Source":
         """Read a file, and say what was assumed. `choices` go to `read_source`, and come first."""
         with working(f"reading {path}"):
-            from seedbed.tables.files import Dialect
             from seedbed.tables.reading import read_source
 
-            dialect = Dialect(self.sep, self.header, self.skip, self.encoding, self.sheet)
-            given = {"ignore": self.ignore or (), "categorical": self.categorical or ()}
-            source = read_source(
-                path, dialect, decimal=self.decimal, dates=self.dates, **given | choices
-            )
-        for note in source.surprises:
-            notice(f"{path}: {note}")
+            source = read_source(path, **self._arguments() | choices)
+        _say_surprises(path, source.notes)
         return source
+
+    def scan(self, paths: list[Path], name: str, **choices: Any) -> "Scan":
+        with working(f"reading {name}"):
+            from seedbed.tables.scanned.source import scan_files
+
+            scan = scan_files(paths, **self._arguments() | choices)
+        _say_surprises(name, scan.notes)
+        return scan
+
+    def gives_array(self, path: Path, as_table: bool, **choices: Any) -> bool:
+        from seedbed.tables.scanned.source import gives_array
+
+        picked = {"ignore": self.ignore or (), "categorical": self.categorical or ()}
+        return gives_array([path], as_table, **picked | choices)
+
+    def _arguments(self) -> dict[str, Any]:
+        from seedbed.tables.files import Dialect
+
+        dialect = Dialect(self.sep, self.header, self.skip, self.encoding, self.sheet)
+        forms = {"dialect": dialect, "decimal": self.decimal, "dates": self.dates}
+        return forms | {"ignore": self.ignore or (), "categorical": self.categorical or ()}
+
+
+def _say_surprises(name: object, notes: list[str]) -> None:
+    """Those are the notes that say that something in the files was passed over."""
+    surprises = [note for note in notes if note.startswith(("skipped ", "used only "))]
+    for note in surprises[:_MOST_NOTICES]:
+        notice(f"{name}: {note}")
+    if more := surprises[_MOST_NOTICES:]:
+        notice(f"{name}: skipped rows in {len(more):,} more places")
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """Where rows are held."""
+
+    memory_limit: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Such as 2GB. Files that need more are streamed from disk."),
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the files."),
+    ] = None
+
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[None]:
+        if self.scheduler is None:
+            yield
+            return
+        try:
+            from distributed import Client
+
+            client = Client(self.scheduler, timeout=_PATIENCE)
+        except ImportError:
+            raise InputError("--scheduler needs Dask: pip install 'seedbed[dask]'") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach a scheduler at {self.scheduler}: {error}") from None
+        with client:
+            yield
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's keyword-only `reading: Reading` with the options that make one."""
-    shared = inspect.signature(Reading).parameters
-    own = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "reading"
-    ]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    """Replace a command's keyword-only `reading` and `scale` with the options that make them."""
+    given = inspect.signature(command).parameters
+    groups = {name: given[name].annotation for name in ("scale", "reading") if name in given}
+    shared = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    own = [each for each in given.values() if each.name not in groups]
+    own += [each for group in shared.values() for each in group.values()]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own]
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(reading=Reading(**{name: options.pop(name) for name in shared}), **options)
+        for name, group in groups.items():
+            options[name] = group(**{field: options.pop(field) for field in shared[name]})
+        with options.get("scale", Scale()).connected():
+            command(**options)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -7,44 +7,69 @@ from typing import Annotated, Any
 from typer import Argument
 
 from seedbed.cli import options
+from seedbed.cli.canopy import place_in_canopies
 from seedbed.cli.console import print_json, working
+from seedbed.cli.glrm import Embedding, Filled, embed_and_fill
+from seedbed.cli.guards import check_outputs
 from seedbed.cli.kmeans import Labels
-from seedbed.cli.rows import Rows, check_paths
+from seedbed.cli.rows import Rows, check_paths, expanded
 from seedbed.core.errors import InputError
 from seedbed.core.wording import aligned, counted, share, shortened
 
 EXAMPLES = """
 seedbed predict m.npz new.csv --labels out.csv
+seedbed predict glrm.npz 'new/*.csv' --filled complete.csv
 """
 
 
 @options.with_reading
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file from seedbed kmeans --model.")],
-    file: options.File,
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A file from the --model of kmeans, canopy or glrm.")
+    ],
+    files: options.Files,
     labels: Labels = None,
+    embedding: Embedding = None,
+    filled: Filled = None,
     as_json: options.Json = False,
     threads: options.Threads = None,
     *,
+    scale: options.Scale,
     reading: options.Reading,
 ) -> None:
-    """Put new rows in the clusters of a saved k-means model."""
-    check_paths([model, file], labels)
+    """Put new rows in a saved model's clusters or canopies, or embed and fill them."""
+    paths = expanded(files)
+    check_paths([model, *paths], [labels], embedding, filled)
+    check_outputs([], [embedding, filled])
     with working(f"reading {model}"):
-        from seedbed import KMeans, load
+        from seedbed import load
 
         fitted: Any = load(model)
-    if not isinstance(fitted, KMeans):
-        raise InputError(f"{model} holds a {type(fitted).__name__}, not a KMeans model")
-    fitted.n_jobs = threads
-    rows = Rows.read_for(fitted, file, reading)
+    kind = type(fitted).__name__
+    if kind not in ("KMeans", "Canopy", "GLRM"):
+        raise InputError(f"{model} holds a {kind}, and not a KMeans, Canopy or GLRM model")
+    if labels if kind == "GLRM" else embedding or filled:
+        outputs = "--embedding and --filled" if kind == "GLRM" else "--labels"
+        raise InputError(f"{model} holds a {kind} model, which writes only {outputs}")
+    fitted.set_params(n_jobs=threads, memory_limit=scale.memory_limit)
+    if kind == "KMeans":
+        _cluster(fitted, Rows.read_for(fitted, paths, reading, scale), labels, as_json)
+    elif kind == "Canopy":
+        place_in_canopies(fitted, paths, reading, scale, labels, as_json)
+    else:
+        embed_and_fill(fitted, paths, reading, scale, embedding, filled, as_json)
+
+
+def _cluster(fitted: Any, rows: Rows, labels: Path | None, as_json: bool) -> None:
     metrics = fitted.evaluate(rows.X)
     if labels:
         found = fitted.predict(rows.X)
-        rows.write_labels(labels, found, fitted.distances(rows.X, found))
+        given = None if rows.scale.scheduler else found
+        rows.write_labels(labels, found, lambda: fitted.distances(rows.X, given))
     height = int(metrics.size.sum())
     gaps = getattr(rows.X, "gaps", {})
     filled = {rows.X.space.encoding.names[place]: len(found) for place, found in gaps.items()}
+    filled |= getattr(rows.X, "filled", {})
     unseen, notes = getattr(rows.X, "unseen", {}), rows.source.notes if rows.source else []
     if as_json:
         counts = {"n_rows": height, "k": fitted.n_clusters_, **dataclasses.asdict(metrics)}

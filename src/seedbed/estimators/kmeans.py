@@ -186,7 +186,7 @@ class KMeans(
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
         threads = Threads(self.n_jobs)
         self.__dict__.pop("k_scores_", None)
-        given, X = X, self._parted(X)
+        given, X = X, self._parted(X, fitting=True)
         if is_tabular(X):
             X = self._learn_table(X, sample_weight)
             rows, space = X.rows, X.space
@@ -225,7 +225,7 @@ class KMeans(
         """
         if self.min_size is not None or self.max_size is not None:
             raise InputError("min_size and max_size need all the rows at once; use fit")
-        given, X = X, self._parted(X)
+        given, X = X, self._parted(X, fitting=not self.__sklearn_is_fitted__())
         if not self.__sklearn_is_fitted__():
             if is_tabular(X):  # a column that is constant so far may vary later
                 X = self._learn_table(X, sample_weight, keep_constant=True)
@@ -390,11 +390,17 @@ class KMeans(
             self.feature_names_in_ = np.array(names, object)
         return X
 
-    def _parted(self, X: Any) -> Any:
-        """A runner in place of rows that are not to be worked on whole."""
+    def _parted(self, X: Any, fitting: bool = False) -> Any:
+        """A runner for rows that are not to be worked on whole, and an array for an embedding."""
         if type(X) is np.ndarray and self.memory_limit is None:
             return X
-        return runner_for(X, Threads(self.n_jobs), self.memory_limit) or X
+        X = runner_for(X, Threads(self.n_jobs), self.memory_limit) or X
+        as_array = self.column_weights is None if fitting else isinstance(self._space, Space)
+        if as_array and is_tabular(X) and not isinstance(X, Prepared):
+            from seedbed.estimators.table_parts import embedding_or_table
+
+            return embedding_or_table(X)
+        return X
 
     def _rows(self, X: Any, reset: bool) -> Any:
         rows = as_rows(X)

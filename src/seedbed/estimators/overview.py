@@ -9,7 +9,9 @@ from scipy import sparse
 
 from seedbed.core.errors import InputError
 from seedbed.core.records import Metrics
+from seedbed.engine.merged.engine import MergedEngine
 from seedbed.estimators.space import Prepared, Space
+from seedbed.estimators.table_parts import rows_at, rows_with_gaps
 from seedbed.estimators.table_space import TableSpace
 from seedbed.kmeans.silhouette import silhouette
 from seedbed.report.profile import Profile
@@ -18,7 +20,7 @@ from seedbed.report.summary import Overview
 from seedbed.tables.columns import Column
 from seedbed.tables.encoding import Encoding
 from seedbed.tables.frames import as_frame
-from seedbed.tables.kinds import is_table
+from seedbed.tables.kinds import is_parted_table, is_table
 
 
 def overview_of(model: Any, validation: Metrics | None) -> Overview:
@@ -80,10 +82,11 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
+            X = model._parted(X)
             X = X if isinstance(model._space, Space) else model._space.prepare(X)
             engine, centers = model._open(X)
         limited = model.min_size is not None or model.max_size is not None
-        labels = model.labels_
+        labels = np.asarray(model.labels_)
         if engine.height != len(labels) or not (
             limited or np.array_equal(engine.nearest(centers), labels)
         ):
@@ -92,18 +95,22 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
         if given:
             raise
         return None
-    squares = engine.squares_to(centers, labels)
+    squares = np.require(engine.squares_to(centers, labels), requirements=("W", "E"))
     penalty = 1 + squares.max()
-    for gaps in getattr(X, "gaps", {}).values():  # filling draws a row towards a centre
+    for gaps in rows_with_gaps(X):  # filling draws a row towards a centre
         squares[gaps] += penalty
     rows = typical_rows(labels, squares, overview.k)
     table = X.table if isinstance(X, Prepared) else X
     if is_table(table):
         cells = as_frame(table).iloc[rows]
+    elif is_parted_table(table):
+        cells = rows_at(table, rows)
     else:
-        picked = (
-            table.tocsr()[rows].toarray() if sparse.issparse(table) else np.asarray(table)[rows]
-        )
+        if isinstance(engine, MergedEngine):
+            picked = engine.raw_rows(rows)
+        else:
+            picked = (table.tocsr() if sparse.issparse(table) else np.asarray(table))[rows]
+        picked = picked.toarray() if sparse.issparse(picked) else picked
         names = [column.name for column in overview.profile.columns]
         cells = pd.DataFrame(picked, rows, names if len(names) == picked.shape[1] else None)
     return Examined(

@@ -10,6 +10,8 @@ from seedbed.engine.runners.disk import on_disk
 
 def runner_for(X: Any, threads: Threads, memory_limit: Any) -> Runner | None:
     """None for rows in memory."""
+    if is_runner(X):
+        return X
     if hasattr(X, "cut") and hasattr(X, "place"):
         return on_disk(X, threads, memory_allowed(memory_limit))
     if type(X).__module__.startswith(("dask.", "seedbed.engine.runners.dask.partitions")):

@@ -11,7 +11,9 @@ from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.space import Prepared
 from seedbed.tables.columns import GAP, UNSEEN
 from seedbed.tables.encoding import Encoded
-from seedbed.tables.surveys import placing_rows, weights_by_part
+from seedbed.tables.kinds import is_parted_table
+from seedbed.tables.surveys import by_part, placing_rows
+from seedbed.tables.vectors import ROWS_JUDGED_BY, embedding_in, may_hold_lists, vectors_of
 
 if TYPE_CHECKING:
     from seedbed.estimators.table_space import TableSpace
@@ -63,24 +65,55 @@ def prepare_parts(space: "TableSpace", runner: Runner, encode: Encode | None) ->
     return PreparedParts(space, runner, rows, {}, unseen, encode, filled)
 
 
-def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any = None) -> Any:
+def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any, labels: Any) -> Any:
     encoded, totals = encode(part), np.zeros((len(space.centers), len(space.encoding.columns)))
     masks = _gap_masks(space, encoded)
     if len(rows := np.flatnonzero(np.logical_or.reduce(masks))):
-        some = space._matrix(Encoded(*(each[rows] for each in encoded)), part.threads, space.sparse)
-        labels = space.open(some, None, part.threads).nearest(space.centers)
+        if labels is None:
+            some = Encoded(*(each[rows] for each in encoded))
+            matrix = space._matrix(some, part.threads, space.sparse)
+            labels = space.open(matrix, None, part.threads).nearest(space.centers)
+        else:
+            labels = labels[rows]
         for place, mask in enumerate(masks):
             masses = mask[rows] if weights is None else mask[rows] * weights[rows]
             totals[:, place] = np.bincount(labels, masses, len(totals))
     return totals
 
 
-def gap_weights(space: "TableSpace", table: PreparedParts, weights: np.ndarray | None) -> Any:
-    """For each cluster and column. Rows with gaps are labelled again, so that no labels travel."""
+def gap_weights(space: "TableSpace", table: PreparedParts, labels: Any, weights: Any) -> Any:
+    """For each cluster and column. Lazy labels are found again, so that none travel."""
     if not table.filled:
         return 0
-    each = weights_by_part(table.table, weights)
+    labels = labels if isinstance(labels, np.ndarray) else None
+    each = by_part(table.table, weights, labels)
     return sum(table.table.ask(_gap_weights, space, table.encode, each=each))
+
+
+def _has_gap(part: Part, space: "TableSpace", encode: Encode) -> np.ndarray:
+    return np.logical_or.reduce(_gap_masks(space, encode(part)))
+
+
+def rows_with_gaps(table: Any) -> list[np.ndarray]:
+    """Of rows as `KMeans` prepared them, as indices or masks."""
+    if isinstance(table, PreparedParts) and table.filled:
+        return [np.asarray(table.table.collect(_has_gap, table.space, table.encode, dtype=bool))]
+    return list(getattr(table, "gaps", {}).values())
+
+
+def _vectors(part: Part, name: Any, width: int) -> np.ndarray:
+    return vectors_of(part.rows(), name, width, lambda at: f"row {part.first + at}")
+
+
+def embedding_or_table(X: Any) -> Any:
+    """A table that has an embedding stands for that array. `X` can be a runner."""
+    if not is_parted_table(X):
+        found = embedding_in(X)
+        return vectors_of(X, *found, "row {}".format) if found else X
+    if not any(map(may_hold_lists, X.sample.dtypes)):
+        return X
+    found = embedding_in(rows_at(X, np.arange(min(ROWS_JUDGED_BY, X.heights[0]))))
+    return X.mapped(_vectors, *found) if found else X
 
 
 def _pick(part: Part, rows: np.ndarray) -> pd.DataFrame:

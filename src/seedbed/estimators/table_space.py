@@ -16,6 +16,7 @@ from seedbed.core.wording import counted
 from seedbed.engine.parts import Runner
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import as_column_weights
+from seedbed.estimators.parted import is_runner
 from seedbed.estimators.space import Prepared, Space
 from seedbed.estimators.table_parts import (
     PreparedParts,
@@ -126,7 +127,7 @@ class TableSpace:
             return X
         if sparse.issparse(X) and self.numbers_only:
             return Prepared(self, X, X.tocsr()[:, find_columns(self.encoding.names, self.names)])
-        if hasattr(X, "heights") and not is_table(X):
+        if is_runner(X):
             prepared = self._prepare_parts(X)
         else:
             prepared = self._prepare_whole(X, threads or Threads())
@@ -236,7 +237,7 @@ class TableSpace:
         totals = np.zeros((len(self.centers), len(self.encoding.columns)))
         totals[: len(self.gap_weights)] = self.gap_weights
         if isinstance(table, PreparedParts):
-            totals += gap_weights(self, table, weights)
+            totals += gap_weights(self, table, labels, weights)
         for place, rows in table.gaps.items():
             masses = None if weights is None else weights[rows]
             totals[:, place] += np.bincount(labels[rows], masses, len(totals))

@@ -12,6 +12,7 @@ from seedbed.core.wording import listed
 def folded(text: Any) -> str:
     """What is left of a name or label without the differences that typing makes."""
     plain = " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+    plain = plain[1:] if plain.startswith(("'=", "'+", "'-", "'@")) else plain  # marked as text
     return plain.rstrip(".") or plain
 
 

@@ -48,11 +48,6 @@ class Source:
     separator: str | None
     decimal: str
 
-    @property
-    def surprises(self) -> list[str]:
-        """The notes that say that something in the file was passed over."""
-        return [note for note in self.notes if note.startswith("skipped ")]
-
     def blocks(self) -> Iterator["Source"]:
         """As for a scanned table."""
         yield self

@@ -1,6 +1,7 @@
 """Learning and typing a table's columns when its rows are in parts."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -55,10 +56,10 @@ def placing_rows(runner: Runner) -> Iterator[None]:
         raise InputError(placed) from None
 
 
-def weights_by_part(runner: Runner, weights: np.ndarray | None) -> Each | None:
-    if weights is None:
-        return None
-    return {n: (run,) for n, run in enumerate(np.split(weights, np.cumsum(runner.heights)[:-1]))}
+def by_part(runner: Runner, *columns: np.ndarray | None) -> Each:
+    """Each part's slices of these arrays, any of which can be None."""
+    ends = enumerate(itertools.pairwise([0, *np.cumsum(runner.heights)]))
+    return {n: tuple(c if c is None else c[a:b] for c in columns) for n, (a, b) in ends}
 
 
 def _by_column(part: Part, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -97,7 +98,7 @@ def spellings_of(
     return decide(digests, runner.sample.columns.tolist(), runner.place, as_text, expected)
 
 
-def _tallies(part: Part, asked: Mapping[Recipe, Any], weights: Any = None) -> list[Any]:
+def _tallies(part: Part, asked: Mapping[Recipe, Any], weights: Any) -> list[Any]:
     frame = numbered(part)
     return _by_column(part, lambda recipe: asked[recipe](recipe.stretch(frame, weights)), asked)
 
@@ -121,7 +122,7 @@ def learn_over_parts(
         if (how := spellings.get(place)) or kind != "text":
             recipe, note = Recipe(place, how.kind if how else kind, how), how.note if how else ""
             asking[recipe] = wishes.learn(place, recipe.kind, series[place].dtype, note)
-    tallies, each = dict.fromkeys(asking), weights_by_part(runner, weights)
+    tallies, each = dict.fromkeys(asking), by_part(runner, weights)
     while True:
         asked = {}
         for recipe, tally in tallies.items():

@@ -58,37 +58,35 @@ def as_matrix(name: Any, cells: Any, width: int, name_row: Callable[[int], str])
     return values.to_numpy().reshape(-1, width)
 
 
-def embedding_in(table: Any) -> np.ndarray | None:
-    """The embedding of a pandas, polars or Arrow table, if it has one."""
-    if by_pandas := hasattr(table, "iloc"):
-        kinds = enumerate(table.dtypes.tolist())
-        series = (table.iloc[:, place] for place, dtype in kinds if dtype.kind == "O")
-        columns = {each.name: each for each in series if each.dtype != "str"}
-        tops = {name: _top_as_lists(each) for name, each in columns.items()}
+def embedding_in(table: Any) -> tuple[Any, int] | None:
+    """As `find_embedding`, for a pandas, polars or Arrow table."""
+    if hasattr(table, "iloc"):
+        places = (at for at, dtype in enumerate(table.dtypes.tolist()) if may_hold_lists(dtype))
+        tops = {table.columns[at]: _top_as_lists(table.iloc[:ROWS_JUDGED_BY, at]) for at in places}
     else:
-        table = pa.table(table)
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        tops = {name: cells[:ROWS_JUDGED_BY] for name, cells in columns.items()}
+        top = pa.table(table)[:ROWS_JUDGED_BY]
+        tops = dict(zip(top.column_names, top.columns, strict=True))
     tops = {name: top for name, top in tops.items() if top is not None and is_number_list(top.type)}
-    if not (found := find_embedding(tops, alone=table.shape[1] == 1)):
-        return None
-    name, width = found
-    cells = columns[name]
-    if by_pandas:
-        try:
-            cells = pa.array(
-                cells, pa.large_list(_lists(tops[name]).type.value_type), from_pandas=True
-            )
-        except pa.ArrowException as error:
-            raise InputError(f"column {name!r} must hold only lists of numbers: {error}") from None
-    return as_matrix(name, cells, width, "row {}".format)
+    return find_embedding(tops, alone=len(table.columns) == 1)
 
 
-def _top_as_lists(cells: Any) -> Any:
-    top = cells.iloc[:ROWS_JUDGED_BY]
+def may_hold_lists(dtype: Any) -> bool:
+    """Of a pandas dtype."""
+    return dtype.kind == "O" and dtype.type in (np.object_, list)
+
+
+def _top_as_lists(top: Any) -> Any:
     if not any(isinstance(cell, list | tuple | np.ndarray) for cell in top.tolist()):
         return None
     try:
         return pa.array(top, from_pandas=True)
     except pa.ArrowException:  # lists of anything else
         return None
+
+
+def vectors_of(table: Any, name: Any, width: int, name_row: Callable[[int], str]) -> np.ndarray:
+    try:
+        cells = pa.array(table[name]) if hasattr(table, "iloc") else pa.table(table)[name]
+    except pa.ArrowException as error:
+        raise InputError(f"column {name!r} must hold only lists of numbers: {error}") from None
+    return as_matrix(name, cells, width, name_row)

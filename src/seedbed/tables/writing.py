@@ -1,26 +1,20 @@
 """Writing tables: new ones, and copies of an input with columns added or gaps filled."""
 
-import csv
-import datetime
-import io
-import math
 import os
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seedbed.core.errors import InputError
-from seedbed.core.threads import Threads
 from seedbed.tables.frames import as_frame, is_text
 from seedbed.tables.names import distinct_names
-from seedbed.tables.outputs import table_format, whole_file
+from seedbed.tables.outputs import table_format
 from seedbed.tables.reading import Source
+from seedbed.tables.writers import check_room, spelt, write_blocks
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 #: Phone numbers, padded digits, part numbers such as 12E3, and more digits than a float keeps.
 _MORE_THAN_A_NUMBER = r"^\+|^-?0\d|^\d+[eE]\d+$|^-?\d{16,}$|^0[xX]"
 
@@ -28,26 +22,61 @@ _MORE_THAN_A_NUMBER = r"^\+|^-?0\d|^\d+[eE]\d+$|^-?\d{16,}$|^0[xX]"
 def write_table(path: str | os.PathLike[str], table: Any) -> None:
     """Write a pandas, polars or Arrow table in the format that the name of the file says."""
     frame = as_frame(table)
+    check_room(path, *frame.shape)
     columns = [pa.array(cells, from_pandas=True) for _, cells in frame.items()]
-    _write(path, [str(name) for name in frame.columns], columns, ",")
+    write_blocks(path, [str(name) for name in frame.columns], [columns], ",")
 
 
 def write_copy(
     path: str | os.PathLike[str],
-    source: Source,
+    source: Any,
     added: Mapping[str, Any] | None = None,
-    filled: pd.DataFrame | None = None,
+    fill: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
 ) -> list[str]:
-    """Write every row and cell of the source as it was, followed by the `added` columns.
+    """Write every row and cell of a `Source` or scan as it was, followed by the `added` columns.
 
-    Those, and `filled`, have a row for each of `source.table`. Where that has a gap, the cell is
-    taken from `filled`. Returns the added columns' names, numbered if the source had them too.
+    Those have an entry for each row of data. Where a block of those rows has a gap, the cell is
+    taken from `fill(block)`. Returns the added columns' names, numbered if the source had them too.
     """
-    as_text = table_format(path)[0] not in (".parquet", ".xlsx")
+    as_text, added = table_format(path)[0] not in (".parquet", ".xlsx"), added or {}
+    top = next(source.blocks())
+    typed = set() if as_text else set(top.plain)
+    for block in source.blocks() if typed else ():
+        typed = {name for name in typed if _is_only_a_value(block, name)}
+    truths = _spellings_of_truth(source.blocks()) if fill else {}
+
+    def copies() -> Iterator[list[Any]]:
+        first = height = 0
+        for block in source.blocks():
+            check_room(path, height := height + len(block.cells), len(header))
+            spread, last = _spreader(block), first + len(block.table)
+            filled = fill(block.table) if fill and block.table.isna().to_numpy().any() else ()
+            columns = []
+            for name, cells in zip(block.cells.column_names, block.cells.columns, strict=True):
+                cells = spread(block.plain[name]) if name in typed else cells
+                if name in filled and (gaps := block.table[name].isna()).any():
+                    new = _like(spread(filled[name]), cells.type, name, block, truths)
+                    both = pc.if_else(spread(gaps).fill_null(False), new, cells.cast(new.type))
+                    cells = _in_type(both, cells.type)
+                columns.append(cells)
+            for values in added.values():
+                values = spread(np.asarray(values[first:last]))
+                columns.append(spelt(values, ",") if as_text and block.decimal == "," else values)
+            first = last
+            yield columns
+
+    names = distinct_names(added, top.cells.column_names)
+    header = [*(top.header if as_text else top.cells.column_names), *names]
+    write_blocks(path, header, copies(), top.separator if top.separator in (";", "|") else ",")
+    return names
+
+
+def _spreader(block: Source) -> Callable[[Any], Any]:
+    """From an entry for each row of data, to one for each row as written."""
     places = None
-    if source.rows is not None:
-        places = np.full(len(source.cells), -1)
-        places[source.rows] = np.arange(len(source.rows))
+    if block.rows is not None:
+        places = np.full(len(block.cells), -1)
+        places[block.rows] = np.arange(len(block.rows))
         places = pa.array(places, mask=places < 0)
 
     def spread(values: Any) -> Any:
@@ -55,131 +84,49 @@ def write_copy(
             values = pa.array(values, from_pandas=True)
         return values if places is None else values.take(places)
 
-    columns = []
-    for name, cells in zip(source.cells.column_names, source.cells.columns, strict=True):
-        if not as_text and name in source.plain:
-            typed = spread(source.plain[name])
-            says_more = pc.any(pc.match_substring_regex(cells, _MORE_THAN_A_NUMBER)).as_py()
-            cells = typed if typed.null_count == cells.null_count and not says_more else cells
-        if filled is not None and name in filled and source.table[name].hasnans:
-            gaps, new = spread(source.table[name].isna()).fill_null(False), spread(filled[name])
-            if is_text(cells.type) or pa.types.is_dictionary(cells.type):
-                cells, new = cells.cast(pa.large_string()), _spelt(new, source.decimal)
-            elif pa.types.is_floating(new.type) or pa.types.is_timestamp(new.type):
-                cells = cells.cast(new.type, safe=False)
-            cells = pc.if_else(gaps, new.cast(cells.type), cells)
-        columns.append(cells)
-    for values in map(spread, (added or {}).values()):
-        columns.append(_spelt(values, source.decimal) if as_text else values)
-    names = distinct_names(added or (), source.cells.column_names)
-    header = source.header if as_text else source.cells.column_names
-    separator = source.separator if source.separator in (";", "|") else ","
-    _write(path, [*header, *names], columns, separator)
-    return names
+    return spread
 
 
-def _text_of(value: Any) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+def _is_only_a_value(block: Source, name: str) -> bool:
+    """Whether a plain column's values say all that its text does."""
+    cells, values = block.cells[name], block.plain[name]
+    says_more = pc.any(pc.match_substring_regex(cells, _MORE_THAN_A_NUMBER)).as_py()
+    return len(values) - values.null_count == len(cells) - cells.null_count and not says_more
 
 
-def _spelt(values: Any, decimal: str = ".") -> Any:
-    kinds = (pa.types.is_nested, pa.types.is_duration, pa.types.is_binary, pa.types.is_large_binary)
-    if any(kind(values.type) for kind in kinds) or isinstance(values.type, pa.BaseExtensionType):
-        spelt = [None if value is None else _text_of(value) for value in values.to_pylist()]
-        return pa.array(spelt, pa.large_string())
-    text = values.cast(pa.large_string())
-    if pa.types.is_timestamp(values.type):
-        return pc.replace_substring_regex(text, r"( 00:00:00)?(\.0+)?$", "", max_replacements=1)
-    if decimal != "." and pa.types.is_floating(values.type):
-        return pc.replace_substring(text, ".", decimal)
-    return text
+def _spellings_of_truth(blocks: Iterable[Source]) -> dict[str, Callable[[Any], Any]]:
+    """For each boolean column of text, what turns "true" into the word as it is written there."""
+    styles: dict[str, Callable[[Any], Any]] = {}
+    for block in blocks:
+        kinds = block.table.dtypes.items()
+        names = [n for n, dtype in kinds if dtype.kind == "b" and is_text(block.cells[str(n)].type)]
+        for name in {*map(str, names)} - {*styles}:
+            cells = block.cells[name]
+            words = cells.filter(pc.match_substring_regex(cells, r"(?i)^\s*(true|false)\s*$"))
+            for word in words[:1].to_pylist():
+                other = pc.utf8_lower if word.islower() else pc.utf8_capitalize
+                styles[name] = pc.utf8_upper if word.isupper() else other
+        if len(styles) == len(names):
+            break
+    return styles
 
 
-def _write(path: str | os.PathLike[str], names: list[str], columns: list[Any], sep: str) -> None:
-    suffix, compression = table_format(path)
-    with whole_file(path) as file:
-        if suffix == ".parquet":
-            from pyarrow import parquet
-
-            parquet.write_table(pa.table(columns, names=names), file)
-        elif suffix == ".xlsx":
-            _write_workbook(file, names, columns)
-        else:
-            with pa.output_stream(file, compression) as stream:
-                _write_text(stream, names, columns, "\t" if suffix == ".tsv" else sep)
-
-
-def _write_text(stream: Any, names: list[str], columns: list[Any], separator: str) -> None:
-    from pyarrow import csv as arrow_csv
-
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
-    stream.write(header.getvalue().encode())
-    table = pa.table([_spelt(cells) for cells in columns], names=names)
-
-    def lines(batch: Any) -> Any:
-        # Arrow quotes every text cell or none, so only runs of rows that need quotes get them.
-        for quoting in ("none", "needed"):
-            options = arrow_csv.WriteOptions(
-                include_header=False, delimiter=separator, quoting_style=quoting
-            )
-            try:
-                arrow_csv.write_csv(batch, sink := pa.BufferOutputStream(), options)
-                break
-            except pa.ArrowInvalid:
-                if quoting == "needed":
-                    raise
-        return sink.getvalue()
-
-    threads, batches = Threads(), [(batch,) for batch in table.to_batches(1 << 15)]
-    for first in range(0, len(batches), 4 * threads.count):
-        for text in threads.map(lines, batches[first : first + 4 * threads.count], threads.count):
-            stream.write(text)
+def _like(new: Any, dtype: Any, name: str, block: Source, truths: Mapping[str, Any]) -> Any:
+    """Fills as the column's other cells are written. Among whole numbers they are rounded."""
+    if name in block.whole and pa.types.is_floating(new.type):
+        whole = dtype if pa.types.is_integer(dtype) else pa.int64()
+        ends = np.iinfo(whole.to_pandas_dtype())
+        low, high = float(ends.min), np.nextafter(ends.max + 1.0, 0) // 1
+        rounded = pc.min_element_wise(pc.max_element_wise(pc.round(new), low), high)
+        new = rounded.cast(whole, safe=False)
+    if is_text(dtype) or dtype == pa.string_view():
+        text = spelt(new, block.decimal)
+        return truths[name](text) if name in truths else text
+    if pa.types.is_decimal(dtype):
+        new = pc.round(new, dtype.scale)
+    return new.cast(dtype.value_type if pa.types.is_dictionary(dtype) else dtype, safe=False)
 
 
-def _write_workbook(file: BinaryIO, names: list[str], columns: list[Any]) -> None:
-    from xlsxwriter import Workbook
-
-    if len(columns[0]) > _SHEET_ROWS or len(names) > _SHEET_COLUMNS:
-        raise InputError(
-            f"a worksheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns, not "
-            f"{len(columns[0]):,} of {len(names):,}; write .csv or .parquet"
-        )
-    book = Workbook(file, {"constant_memory": True, "use_zip64": True})
-    sheet = book.add_worksheet()
-    day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
-    sheet.freeze_panes(1, 0)
-    sheet.set_column(0, len(names) - 1, 14)
-    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
-    with book:
-        for place, name in enumerate(names):
-            sheet.write_string(0, place, name, book.add_format({"bold": True}))
-        for row, values in enumerate(rows, 1):
-            for place, value in enumerate(values):
-                if value is None or value != value:
-                    continue
-                if isinstance(value, bool):
-                    sheet.write_boolean(row, place, value)
-                elif _fits_a_sheet(value):
-                    sheet.write_number(row, place, value)
-                elif _is_sheet_date(value):
-                    timed = isinstance(value, datetime.datetime) and value.time() != datetime.time()
-                    sheet.write_datetime(row, place, value, moment if timed else day)
-                elif sheet.write_string(row, place, _text_of(value)):  # never a formula or a link
-                    raise InputError(
-                        f"row {row} of column {names[place]!r} is longer than the "
-                        f"{_CELL_LENGTH:,} characters a cell holds; write .csv or .parquet"
-                    )
-
-
-def _is_sheet_date(value: Any) -> bool:
-    """Spreadsheets have no time zones, and no days before 1900."""
-    zoned = getattr(value, "tzinfo", None)
-    return isinstance(value, datetime.date) and value.year > 1900 and not zoned
-
-
-def _fits_a_sheet(value: Any) -> bool:
-    """Spreadsheets keep 15 digits, so a longer whole number has to be text."""
-    if isinstance(value, int):
-        return abs(value) < 10**15
-    return isinstance(value, float) and math.isfinite(value)
+def _in_type(values: Any, dtype: Any) -> Any:
+    """Every block of a file must keep its column's type, whether or not it had gaps."""
+    return (pc.dictionary_encode(values) if pa.types.is_dictionary(dtype) else values).cast(dtype)

@@ -72,8 +72,6 @@ def _read(runs: list[Run], sample: np.ndarray) -> np.ndarray:
 class ArrayScan(Scan):
     """The stores are files with a height, a width, a dtype and `read_into`."""
 
-    _piece_type = Piece
-
     def __init__(self, files: list[Any]) -> None:
         super().__init__(files, files)
         first = self._stores[0]
@@ -89,7 +87,7 @@ class ArrayScan(Scan):
 
     def _piece(self, runs: list[Run]) -> Piece:
         read = functools.partial(_read, runs, self.sample)
-        return self._piece_type(sum(run[2] for run in runs), read, [run[0] for run in runs])
+        return Piece(sum(run[2] for run in runs), read, [run[0] for run in runs])
 
     def place(self, row: int) -> str:
         ((file, first, _),) = self._runs(row, row + 1)

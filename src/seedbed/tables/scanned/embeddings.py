@@ -16,7 +16,6 @@ from seedbed.tables.scanned import parquet
 from seedbed.tables.scanned.arrays import ArrayScan
 from seedbed.tables.scanned.paths import Watched
 from seedbed.tables.scanned.raw import Raw
-from seedbed.tables.scanned.series import CopiedPiece
 from seedbed.tables.scanned.spill import Spill
 from seedbed.tables.vectors import ROWS_JUDGED_BY, as_matrix, find_embedding, is_number_list
 
@@ -77,8 +76,6 @@ class VectorFile(Watched):
 
 
 class EmbeddingScan(ArrayScan):
-    _piece_type = CopiedPiece
-
     def __init__(self, paths: list[Path], name: str, width: int) -> None:
         spill, files = Spill(), list[VectorFile]()
         for path in paths:

@@ -13,7 +13,7 @@ from seedbed.core.errors import InputError
 from seedbed.tables.reading import reading
 
 
-def _natural(path: Path) -> tuple[list[Any], str]:
+def natural(path: Path) -> tuple[list[Any], str]:
     runs = re.split(r"(\d+)", str(path))
     return [int(run) if place % 2 else run for place, run in enumerate(runs)], str(path)
 
@@ -42,7 +42,7 @@ def files_named(where: Any) -> list[Path]:
                 found = [each for each in found if not each.is_dir() and each.name != "_SUCCESS"]
         if not found:
             raise InputError(f"there are no files {'in' if path.is_dir() else 'like'} {entry}")
-        files += sorted(found, key=_natural)
+        files += sorted(found, key=natural)
     if not files:
         raise InputError("the list of files is empty")
     return files

@@ -29,17 +29,6 @@ class Piece:
             file.check()
 
 
-def _held(rows: Any) -> Any:
-    return rows
-
-
-class CopiedPiece(Piece):
-    """Its rows are in a working copy that only this process has, so they travel with it."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Piece, (self.height, functools.partial(_held, self.read()), [])
-
-
 class Scan(ABC):
     """Rows on disk. See `scan`."""
 
@@ -91,3 +80,29 @@ class Scan(ABC):
     @abstractmethod
     def blocks(self) -> Iterator[Source]:
         """Every row and column as it was written, for a copy with columns added."""
+
+
+class Selection:
+    """Some of a scan's rows."""
+
+    def __init__(self, scan: Scan, rows: np.ndarray) -> None:
+        """`rows` rise."""
+        self._scan, self._chosen = scan, np.zeros(scan.shape[0], bool)
+        self._chosen[rows] = True
+        self.sample, self.files = scan.sample, scan.files
+
+    def cut(self, most_bytes: float) -> list[Any]:
+        pieces = self._scan.cut(most_bytes)
+        masks = np.split(self._chosen, np.cumsum([piece.height for piece in pieces]))
+        return [
+            Piece(int(mask.sum()), functools.partial(_some, piece.read, mask), piece.files)
+            for piece, mask in zip(pieces, masks, strict=False)
+            if mask.any()
+        ]
+
+    def place(self, row: int) -> str:
+        return self._scan.place(int(np.flatnonzero(self._chosen)[row]))
+
+
+def _some(read: Callable[[], Any], mask: np.ndarray) -> Any:
+    return read()[mask]

@@ -41,16 +41,28 @@ def scan(
 
 
 def scan_files(
-    paths: list[Path], dialect: Dialect, decimal: str | None, dates: str | None, **choices: Any
+    paths: list[Path],
+    dialect: Dialect,
+    decimal: str | None,
+    dates: str | None,
+    as_table: bool = False,
+    **choices: Any,
 ) -> Scan:
-    """`choices` are as for `read_source`."""
+    """`as_table` is for .npy files, and `choices` are as for `read_source`."""
     read = READERS.get(format_of(paths[0]))
     for path in paths:
         if READERS.get(format_of(path)) is not read:
             raise InputError(f"{path} is not in the format of {paths[0]}; name files of one format")
-    # With columns picked out, an array is read as a table so that they keep their names.
-    if read is read_array and not any(map(choices.get, ("ignore", "categorical", "only"))):
-        return ArrayScan([ArrayFile(path) for path in paths])
+    if not gives_array(paths, as_table, **choices):
+        return TableScan(paths, dialect, decimal, dates, **choices)
     if read is read_parquet and (found := embedding_of(paths, **choices)):
         return EmbeddingScan(paths, *found)
-    return TableScan(paths, dialect, decimal, dates, **choices)
+    return ArrayScan([ArrayFile(path) for path in paths])
+
+
+def gives_array(paths: list[Path], as_table: bool, **choices: Any) -> bool:
+    """With columns picked out, a .npy file is read as a table so that they keep their names."""
+    read = READERS.get(format_of(paths[0]))
+    if read is read_array:
+        return not (as_table or choices["ignore"] or choices["categorical"])
+    return read is read_parquet and embedding_of(paths, **choices) is not None

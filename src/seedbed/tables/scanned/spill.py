@@ -1,9 +1,13 @@
-"""A working copy of what was costly to parse. It has no name, so it goes when the process does."""
+"""A working copy of what was costly to parse. It has no name, so no killed job leaves one."""
 
+import contextlib
 import mmap
+import os
+import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -13,42 +17,84 @@ from seedbed.core.errors import InputError
 Span = tuple[int, int]  #: an offset and a size
 
 
-class Spill:
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._lock, self._end = threading.Lock(), 0
-        weakref.finalize(self, self._file.close)
+@contextlib.contextmanager
+def _copying(what: Any) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot keep a working copy of {what} in {tempfile.gettempdir()}: "
+            f"{error.strerror}; name another folder in TMPDIR"
+        ) from None
 
-    def write(self, offset: int, data: Any, of: Any) -> None:
-        """`of` names the file that is being copied."""
-        left = memoryview(data).cast("B")
-        try:
-            with self._lock:
-                self._file.seek(offset)
-                while left:
-                    left = left[self._file.write(left) :]
-        except OSError as error:
-            raise InputError(
-                f"cannot keep a working copy of {of} in {tempfile.gettempdir()}: "
-                f"{error.strerror}; name another folder in TMPDIR"
-            ) from None
+
+def _mapped(file: Any, offset: int, size: int) -> memoryview:
+    skipped = offset % mmap.ALLOCATIONGRANULARITY
+    size, offset = size + skipped, offset - skipped
+    mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+    return memoryview(mapped)[skipped:]
+
+
+class SharedSpill:
+    """A working copy as another process sees it."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
 
     def view(self, offset: int, size: int) -> memoryview:
         """Mapped until nothing refers to it."""
-        skipped = offset % mmap.ALLOCATIONGRANULARITY
-        size, offset = size + skipped, offset - skipped
-        mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
-        return memoryview(mapped)[skipped:]
-
-    def put(self, columns: dict[str, Any], of: Any) -> Span:
-        table, sink = pa.table(columns), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        offset, data = self._end, sink.getvalue()
-        self._end += -(-data.size // 64) * 64
-        self.write(offset, data, of)
-        return offset, data.size
+        try:
+            with open(self._path, "rb") as file:
+                return _mapped(file, offset, size)
+        except FileNotFoundError:
+            raise InputError(
+                f"a worker cannot see the scan's working copy, {self._path}; keep the scan while "
+                "it is in use, and name in TMPDIR a folder that all the machines share"
+            ) from None
 
     def get(self, span: Span) -> dict[str, Any]:
         table = pa.ipc.open_stream(pa.py_buffer(self.view(*span))).read_all()
         return dict(zip(table.column_names, table.columns, strict=True))
+
+
+class Spill(SharedSpill):
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._lock, self._path = threading.Lock(), ""
+        weakref.finalize(self, self._file.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Other processes need a name, so the first to ask gets a copy with one."""
+        with self._lock, _copying("the files"):
+            if not self._path:
+                handle, path = tempfile.mkstemp(prefix="seedbed-")
+                weakref.finalize(self, _remove, path, os.getpid())
+                with open(handle, "wb") as named:
+                    self._file.seek(0)
+                    shutil.copyfileobj(self._file, named, 1 << 22)
+                self._path = path
+        return SharedSpill, (self._path,)
+
+    def view(self, offset: int, size: int) -> memoryview:
+        return _mapped(self._file, offset, size)
+
+    def write(self, offset: int, data: Any, of: Any) -> None:
+        """`of` names the file that is being copied."""
+        left = memoryview(data).cast("B")
+        with self._lock, _copying(of):
+            self._file.seek(offset)
+            while left:
+                left = left[self._file.write(left) :]
+
+    def put(self, columns: dict[str, Any], of: Any) -> Span:
+        table = pa.table(columns)
+        with self._lock, _copying(of), open(self._file.fileno(), "wb", closefd=False) as file:
+            offset = file.seek(0, os.SEEK_END)
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            return offset, file.tell() - offset
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        os.remove(path)

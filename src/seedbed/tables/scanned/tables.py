@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from seedbed.core.errors import InputError
@@ -19,23 +17,12 @@ from seedbed.tables.frames import is_text
 from seedbed.tables.reading import Picks, Source
 from seedbed.tables.scanned.paths import Watched
 from seedbed.tables.scanned.raw import Block, Raw, in_type
-from seedbed.tables.scanned.series import CopiedPiece, Piece, Run, Scan
-from seedbed.tables.scanned.spill import Span, Spill
+from seedbed.tables.scanned.series import Piece, Run, Scan
+from seedbed.tables.scanned.spill import Spill
+from seedbed.tables.scanned.stored import Stored, TableCopy, files_of
 
 #: What a cell may take once it is encoded, beside copies of the table.
 _ENCODED_BYTES = 32
-
-
-@dataclass
-class Stored:
-    """A block in the working copy. Columns are named by their places."""
-
-    first: int  #: the number of its first row of data
-    height: int
-    above: int  #: the rows before it, data or not
-    files: list[Watched]
-    cells: Span  #: as written; also "kept", unless all rows are data
-    values: list[Span] = field(default_factory=list)  #: of text that is read as something else
 
 
 class TableScan(Scan):
@@ -63,10 +50,12 @@ class TableScan(Scan):
         places = [at for at in picks.wanted if picks.header[at].strip() or at in self._written]
         digests = {at: self._digests[at] for at in places if at in self._digests}
         spellings = decide(digests, picks.names, self.place, picks.as_text, **self._forms)
-        self._typed = self._type_all(places, spellings)
-        top = self._source([], self._raw.widened([pa.nulls(0)] * len(picks.names)), None)
-        self.sample, self.notes = top.table, top.notes
-        self.sample.attrs["notes"] = self.notes
+        self._copy = self._type_all(places, spellings)
+        #: As `read_source` would give it, but with no rows.
+        self.top = self._source([], [pa.nulls(0)] * len(picks.names), None)
+        self.sample, self.notes = self.top.table, self.top.notes
+        self.sample.attrs["notes"], self._copy.attrs = self.notes, self.sample.attrs
+        self._digests.clear()
 
     def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
         calls = [(place,) for place in places]
@@ -103,22 +92,13 @@ class TableScan(Scan):
         if found := {str(place): each for place, each in values.items() if each is not None}:
             stored.values.append(self._spill.put(found, stored.files[0].name))
 
-    def _load(self, stored: Stored, places: Any) -> dict[int, Any]:
-        """The rows of data, each column as far as it has been typed."""
-        cells, values = self._spill.get(stored.cells), dict[str, Any]()
-        for span in stored.values:
-            values |= self._spill.get(span)
-        if (kept := cells.get("kept")) is not None:
-            cells = {key: cells[key].filter(kept) for key in map(str, places) if key not in values}
-        return {place: values.get(str(place), cells.get(str(place))) for place in places}
-
-    def _type_all(self, places: list[int], spellings: dict[int, Spelling]) -> dict[int, Typed]:
-        """Types what was not plain. It gives each column, empty, in a type that suits all."""
+    def _type_all(self, places: list[int], spellings: dict[int, Spelling]) -> TableCopy:
+        """Types what was not plain."""
         types = {at: pa.null() if at in spellings else self._raw.types[at] for at in places}
         plain = {at for at, how in spellings.items() if how.kind != "text"}
-        self._gapped, size = set[int](), 0
+        gapped, size = set[int](), 0
         for stored in self._stores:
-            values = self._load(stored, places)
+            values = stored.load(self._spill, places)
             stale = [at for at, how in spellings.items() if not _is_read(values[at], how)]
             retype = functools.partial(
                 self._retype, stored, self._spill.get(stored.cells), spellings
@@ -133,15 +113,16 @@ class TableScan(Scan):
             for place, each in (values | new).items():
                 size += each.nbytes
                 if each.null_count:
-                    self._gapped.add(place)
+                    gapped.add(place)
                 if place in spellings and types[place] != pa.float64():
                     types[place] = pa.large_string() if is_text(each.type) else each.type
         self._row_bytes = 2 * size // self._firsts[-1] + _ENCODED_BYTES * max(1, len(places))
         hows = {place: spellings.get(place, Spelling()) for place in places}
-        return {
+        empty = {
             at: Typed(pa.nulls(0, types[at]), how.note, at in plain, how.unit, how.form)
             for at, how in hows.items()
         }
+        return TableCopy(self._spill, self._picks, empty, gapped)
 
     def _retype(self, stored: Stored, raw: Any, hows: Any, place: int) -> Typed | InputError:
         cells, picks = raw[str(place)], self._picks
@@ -158,41 +139,16 @@ class TableScan(Scan):
         return typed._replace(values=_chunked(typed.values))
 
     def _source(self, runs: list[Run], cells: list[Any], rows: np.ndarray | None) -> Source:
-        values, height = self._values(runs), sum(run[2] for run in runs)
-        typed = {at: each._replace(values=values[at]) for at, each in self._typed.items()}
-        notes, separator = list(self._raw.notes), self._raw.separator
-        source = self._picks.source(typed, height, notes, cells, rows, separator)
-        self._as_if_whole(source.table)
+        values, height = self._copy.values(runs), sum(run[2] for run in runs)
+        typed = {at: each._replace(values=values[at]) for at, each in self._copy.typed.items()}
+        notes, cells = list(self._raw.notes), self._raw.widened(cells)
+        source = self._picks.source(typed, height, notes, cells, rows, self._raw.separator)
+        self._copy.as_if_whole(source.table)
         return source
 
-    def _values(self, runs: list[Run]) -> dict[int, Any]:
-        chunks: dict[int, list[Any]] = {place: [] for place in self._typed}
-        for stored, first, height in runs:
-            for place, values in self._load(stored, chunks).items():
-                dtype = self._typed[place].values.type
-                chunks[place] += in_type(values.slice(first, height), dtype).chunks
-        return {
-            at: pa.chunked_array(each, self._typed[at].values.type) for at, each in chunks.items()
-        }
-
-    def _as_if_whole(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A gap anywhere in a column changes its dtype in pandas."""
-        for number, (place, dtype) in enumerate(zip(self._typed, table.dtypes, strict=True)):
-            if place in self._gapped and dtype.kind in "iub":
-                wider: Any = "boolean" if dtype.kind == "b" else np.float64
-                table.isetitem(number, table.iloc[:, number].astype(wider).array)
-        return table
-
-    def _read(self, runs: list[Run]) -> pd.DataFrame:
-        for file in _files_of(runs):
-            file.check()
-        table = self._picks.table(self._values(runs), sum(run[2] for run in runs))
-        self._as_if_whole(table).attrs = self.sample.attrs
-        return table
-
     def _piece(self, runs: list[Run]) -> Piece:
-        read = functools.partial(self._read, runs)
-        return CopiedPiece(sum(run[2] for run in runs), read, _files_of(runs))
+        read = functools.partial(self._copy.read, runs)
+        return Piece(sum(run[2] for run in runs), read, files_of(runs))
 
     def place(self, row: int) -> str:
         ((stored, row, _),) = self._runs(row, row + 1)
@@ -205,11 +161,7 @@ class TableScan(Scan):
             cells = self._spill.get(stored.cells)
             rows = np.flatnonzero(cells.pop("kept")) if "kept" in cells else None
             runs = [(stored, 0, stored.height)] * bool(stored.height)
-            yield self._source(runs, self._raw.widened(list(cells.values())), rows)
-
-
-def _files_of(runs: list[Run]) -> list[Watched]:
-    return list(dict.fromkeys(file for stored, _, _ in runs for file in stored.files))
+            yield self._source(runs, list(cells.values()), rows)
 
 
 def _chunked(values: Any) -> Any:

@@ -1,0 +1,191 @@
+"""Streamed commands give what they give in memory."""
+
+import json
+import resource
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from seedbed import KMeans, load, read_table, scan
+from seedbed.cli.main import main
+from seedbed.core import memory
+from seedbed.tables.scanned import series
+
+ROOT = Path(__file__).parents[2]
+make_customers = runpy.run_path(str(ROOT / "examples" / "make_customers.py"))["make_customers"]
+SMALL = "--memory-limit 500kB"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line beside c.csv and its rows in shards/, and gives its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(series, "BLOCK_BYTES", 30_000)
+    table = make_customers(2400)
+    table.to_csv("c.csv", index=False)
+    table.dropna()[:4].to_csv("starts.csv", index=False)
+    Path("shards").mkdir()
+    for number, first in zip((1, 2, 10), (0, 800, 1600), strict=True):
+        table[first : first + 800].to_csv(f"shards/{number}.csv", index=False)
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        out, run.notices = capsys.readouterr()
+        return run.notices if status else json.loads(out) if "--json" in line else out
+
+    return run
+
+
+def assert_close(ours, theirs, rel=1e-9):
+    if isinstance(ours, dict):
+        assert ours.keys() == theirs.keys()
+        ours, theirs = list(ours.values()), [theirs[key] for key in ours]
+    if isinstance(ours, list):
+        for a, b in zip(ours, theirs, strict=True):
+            assert_close(a, b, rel)
+    elif isinstance(ours, str) and ours[:2] == "20":  # a date
+        assert ours[:19] == theirs[:19]
+    else:
+        assert ours == (pytest.approx(theirs, rel, 1e-9) if isinstance(ours, float) else theirs)
+
+
+def assert_same_files(a, b, rel=1e-9):
+    pd.testing.assert_frame_equal(read_table(a), read_table(b), rtol=rel, atol=rel)
+
+
+@pytest.mark.parametrize(
+    ("where", "output"),
+    [
+        (f"c.csv {SMALL}", "csv"),
+        ("shards/*.csv", "xlsx"),
+        (f"shards/1.csv shards/2.csv shards/10.csv {SMALL}", "parquet"),
+    ],
+)
+@pytest.mark.parametrize("more", ["", "--validation 0.25 --weight plan=2"])
+def test_kmeans(run, where, output, more):
+    words = f"--user-points starts.csv --json {more}"
+    expected = run(f"kmeans c.csv {words} --labels a.{output} --model a.npz")
+    assert_close(run(f"kmeans {where} {words} --labels b.{output} --model b.npz"), expected)
+    assert_same_files(f"a.{output}", f"b.{output}")
+    assert str(load("a.npz").summary()) == str(load("b.npz").summary())
+
+
+def test_choosing_k_and_reporting(run):
+    result = run(f"kmeans shards {SMALL} --max-k 6 --report r.html --centers k.csv --json")
+    assert result["k"] == 4
+    page = Path("r.html").read_text("utf-8")
+    assert any(str(each) in page for each in read_table("c.csv")["customer_id"])
+    again = run("kmeans c.csv --user-points k.csv --json")
+    assert (again["size"], again["n_iter"] <= 2) == (result["size"], True)
+
+
+def test_a_file_that_would_not_fit_streams_by_itself(run, monkeypatch):
+    expected = run("kmeans c.csv --user-points starts.csv --json")
+    assert not run.notices
+    allowed = memory.memory_allowed
+    monkeypatch.setattr(memory, "memory_allowed", lambda limit: allowed(limit or 100_000))
+    assert_close(run("kmeans c.csv --user-points starts.csv --json"), expected)
+    assert "streamed" in run.notices
+
+
+def test_predict_counts_gaps_and_unseen_levels(run):
+    run("kmeans c.csv -k 3 --model m.npz")
+    Path("new.csv").write_text(Path("c.csv").read_text().replace(",pro,", ",gold,"))
+    expected = run("predict m.npz new.csv --labels a.csv --json")
+    assert expected["unseen"]["plan"] and expected["filled"]
+    assert_close(run(f"predict m.npz new.csv --labels b.csv --json {SMALL}"), expected)
+    assert_same_files("a.csv", "b.csv")
+
+
+def test_the_shells_order_is_kept_with_a_notice(run):
+    run("kmeans shards/1.csv shards/10.csv shards/2.csv -k 2 --labels out.csv")
+    assert "shards/10.csv before shards/2.csv" in run.notices
+    assert read_table("out.csv")["customer_id"][800] == read_table("c.csv")["customer_id"][1600]
+    assert "is an input" in run("kmeans shards/*.csv --labels shards/2.csv", 2)
+    assert "no files like x*.csv" in run("kmeans x*.csv", 2)
+
+
+@pytest.mark.parametrize("limit", ["", "--memory-limit 50kB"])
+def test_embeddings_in_parquet_and_npy(run, limit):
+    rows = np.random.default_rng(0).normal(size=(900, 20)).astype(np.float16)
+    vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), 20)
+    table = pa.table({"id": np.arange(900), "tokens": np.arange(900) % 7 * 999, "v": vectors})
+    parquet.write_table(table, "e.parquet")
+    np.save("e.npy", rows)
+    np.save("starts.npy", rows[:5])
+    expected = KMeans(5, init=rows[:5]).fit(rows)
+    for name in ("e.npy", "e.parquet"):
+        outputs = "--labels out.parquet --centers k.npy --model m.npz"
+        run(f"kmeans {name} --user-points starts.npy {outputs} {limit}")
+        written = parquet.read_table("out.parquet")
+        assert np.array_equal(written["cluster"], expected.labels_)
+        centers = expected.cluster_centers_.astype(np.float32)
+        np.testing.assert_array_equal(np.load("k.npy"), centers, strict=True)
+    assert written.select(range(3)).equals(parquet.read_table("e.parquet"))
+    assert "only the embedding 'v'" in run.notices
+    run(f"predict m.npz e.parquet --labels l.npy {limit}")
+    assert np.array_equal(np.load("l.npy"), expected.labels_)
+    for X in (read_table("e.parquet"), table, scan("e.parquet")):
+        model = KMeans(5, init=rows[:5]).fit(X)
+        assert np.array_equal(model.labels_, expected.labels_)
+        assert np.array_equal(load("m.npz").predict(X), expected.labels_)
+    assert run(f"kmeans e.parquet --ignore v -k 2 --json {limit}")["columns"] == ["tokens"]
+
+
+def test_canopy(run):
+    words = "--loose 3 --tight 2 --json"
+    expected = run(f"canopy c.csv {words} --labels a.csv --membership am.csv")
+    outputs = "--labels b.csv --membership bm.csv --model m.npz"
+    assert_close(run(f"canopy shards {words} {outputs} --memory-limit 1MB"), expected)
+    assert_same_files("a.csv", "b.csv")
+    assert_same_files("am.csv", "bm.csv")
+    pd.read_csv("c.csv")[:9].assign(spend=[1e9] + [100] * 8).to_csv("new.csv", index=False)
+    for limit in ("", "--memory-limit 1kB"):
+        result = run(f"predict m.npz new.csv --labels p.csv --json {limit}")
+        labels = load("m.npz").predict(read_table("new.csv"))
+        assert read_table("p.csv")["cluster"].tolist() == labels.tolist()
+        assert result["outside"] == (labels < 0).sum() > 0
+
+
+def test_glrm(run):
+    words = "-k 2 --gamma-x 1 --gamma-y 1 --max-iter 10 --json"
+    expected = run(f"glrm c.csv {words} --embedding ax.csv --filled a.csv")
+    result = run(f"glrm shards {words} --embedding bx.csv --filled b.csv --model m.npz {SMALL}")
+    assert_close(result["errors"], expected["errors"], 1e-5)
+    assert_same_files("ax.csv", "bx.csv", 1e-4)
+    for limit in ("", SMALL):
+        run(f"predict m.npz c.csv --filled p.csv --embedding px.csv {limit}")
+        assert_same_files("p.csv", "b.csv")
+        x = load("m.npz").transform(read_table("c.csv"))
+        assert read_table("px.csv").iloc[:, -2:].to_numpy() == pytest.approx(x, abs=1e-6)
+    assert_same_files("a.csv", "b.csv", 1e-4)
+    assert "only --embedding and --filled" in run("predict m.npz c.csv --labels l.csv", 2)
+
+
+def test_no_room_for_the_labels_leaves_the_earlier_ones(run):
+    np.save("x.npy", np.random.default_rng(0).random((4000, 8)))
+    run("kmeans x.npy -k 2 --labels out.csv --memory-limit 200kB")
+    earlier, names = Path("out.csv").read_bytes(), set(Path().iterdir())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) - 9999, limits[1]))
+    try:
+        message = run("kmeans x.npy -k 2 --labels out.csv --memory-limit 200kB", 2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "cannot write out.csv" in message
+    assert (Path("out.csv").read_bytes(), set(Path().iterdir())) == (earlier, names)
+
+
+def test_on_a_cluster(run, client):
+    words = "--user-points starts.csv --validation 0.2 --json"
+    expected = run(f"kmeans c.csv {words} --labels a.csv")
+    there = f"--scheduler {client.scheduler.address}"
+    assert_close(run(f"kmeans shards {words} --labels b.csv --model m.npz {there}"), expected)
+    run(f"predict m.npz shards --labels p.csv {there}")
+    assert_same_files("a.csv", "b.csv")
+    assert_same_files("a.csv", "p.csv")
