@@ -37,6 +37,11 @@ def test_text_copy_keeps_every_cell_and_row(source, tmp_path):
     assert [row[5] for row in rows] == ["cluster", "0", "1", "", "0"]
 
 
+def test_only_cells_that_need_quotes_get_them(source, tmp_path):
+    write_copy(tmp_path / "out.txt", source)
+    assert (tmp_path / "out.txt").read_text() == TEXT
+
+
 def test_workbook_cells_never_become_formulas_or_lose_digits(source, tmp_path):
     write_copy(tmp_path / "out.xlsx", source, {"cluster": np.array([0, 1, 0])})
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active

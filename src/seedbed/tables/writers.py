@@ -1,5 +1,6 @@
 """Blocks of Arrow columns, written in turn as text, Parquet or a workbook."""
 
+import contextlib
 import csv
 import datetime
 import io
@@ -86,18 +87,27 @@ def _write_parquet(file: BinaryIO, names: list[str], blocks: Iterable[list[Any]]
 def _lines(batch: Any, separator: str) -> bytes:
     from pyarrow import csv as arrow_csv
 
-    # Arrow quotes every text cell or none, so only runs of rows that need quotes get them.
-    for quoting in ("none", "needed"):
-        options = arrow_csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style=quoting
-        )
-        try:
-            arrow_csv.write_csv(batch, sink := pa.BufferOutputStream(), options)
-            break
-        except pa.ArrowInvalid:
-            if quoting == "needed":
-                raise
-    return sink.getvalue().to_pybytes()
+    # Arrow quotes every text cell or none, so rows that need some quotes are joined here.
+    options = arrow_csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="none"
+    )
+    with contextlib.suppress(pa.ArrowInvalid):
+        arrow_csv.write_csv(batch, sink := pa.BufferOutputStream(), options)
+        return sink.getvalue().to_pybytes()
+    mark, nothing, between, end = pa.array(['"', "", separator, "\n"], pa.large_string())
+
+    def quoted(cells: Any) -> Any:
+        needed = pc.match_substring_regex(cells, f'["\r\n{separator}]')
+        if not needed.true_count:
+            return cells
+        doubled = pc.replace_substring(cells, '"', '""')
+        return pc.if_else(needed, pc.binary_join_element_wise(mark, doubled, mark, nothing), cells)
+
+    rows = pc.binary_join_element_wise(
+        *map(quoted, batch.columns), between, null_handling="replace"
+    )
+    together = pc.binary_join(pa.LargeListArray.from_arrays([0, len(rows)], rows), end)
+    return together[0].as_buffer().to_pybytes() + b"\n"
 
 
 def _write_text(
