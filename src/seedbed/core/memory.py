@@ -1,8 +1,10 @@
 """How much memory a job may use."""
 
+import contextlib
 import math
 import re
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from seedbed.core.errors import InputError
@@ -10,12 +12,27 @@ from seedbed.core.errors import InputError
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """Those of this process's control group and the groups above it, in versions 1 and 2."""
+    listing, limits = root / "proc/self/cgroup", []
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group[1:])
+        for folder in (own, *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                path = root / "sys/fs/cgroup" / controllers / folder / name
+                limits.append(int(path.read_text()))
+    return limits
+
+
 def memory_allowed(memory_limit: Any) -> float:
-    """In bytes, from a number or a text such as "1.5GB". None is a third of the machine's."""
+    """In bytes, from a number or a text such as "1.5GB". None is a third of what there is."""
     if memory_limit is None:
         import psutil
 
-        return psutil.virtual_memory().total / 3
+        return min([psutil.virtual_memory().total, *_container_limits()]) / 3
     size = memory_limit
     if isinstance(size, str) and (written := _SIZE.fullmatch(size)):
         number, prefix, binary = written.groups()

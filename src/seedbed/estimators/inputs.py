@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
 from seedbed.engine.passes import Engine
+from seedbed.engine.runners.slices import check_indices
 from seedbed.estimators.parted import is_runner
 
 _MOST_ROWS = 2**31 - 2**12
@@ -33,7 +34,7 @@ def as_rows(X: Any) -> Any:
         if X.dtype.kind not in "fiub":
             X = X.astype(np.float64)
         if sparse.issparse(X):
-            _check_indices(X)
+            check_indices(X)
     height, width = X.shape
     if not height or not width:
         what, unit = ("rows", "sample") if not height else ("columns", "feature")
@@ -44,15 +45,6 @@ def as_rows(X: Any) -> Any:
     if height > _MOST_ROWS:
         raise InputError(f"the input has {height:,} rows; the limit is {_MOST_ROWS:,}")
     return X
-
-
-def _check_indices(matrix: Any) -> None:
-    """SciPy builds a matrix from any indices, and kernels would follow them."""
-    try:
-        parts = matrix.data, matrix.indices, matrix.indptr
-        sparse.csr_array(parts, matrix.shape).check_format(full_check=True)
-    except ValueError as error:
-        raise InputError(f"the sparse matrix is damaged: {error}") from None
 
 
 def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from seedbed.core.memory import memory_allowed
 from seedbed.core.threads import Threads
 from seedbed.engine.parts import Runner
 from seedbed.engine.runners.disk import on_disk
+from seedbed.engine.runners.slices import Slices, needed_whole
 
 
 def runner_for(X: Any, threads: Threads, memory_limit: Any) -> Runner | None:
@@ -18,7 +22,24 @@ def runner_for(X: Any, threads: Threads, memory_limit: Any) -> Runner | None:
         from seedbed.engine.runners.dask.runner import on_dask
 
         return on_dask(X, threads, memory_allowed(memory_limit))
+    if _is_too_large(X, memory_limit):
+        return on_disk(Slices(X), threads, memory_allowed(memory_limit))
     return None
+
+
+def _is_too_large(X: Any, memory_limit: Any) -> bool:
+    """Without a limit, only a mapped array is ever worked on in parts."""
+    if memory_limit is None and type(X) is not np.memmap:
+        return False
+    allowed = memory_allowed(memory_limit)
+    is_matrix = type(X) in (np.ndarray, np.memmap) or (sparse.issparse(X) and X.format == "csr")
+    return (
+        is_matrix
+        and X.ndim == 2
+        and X.dtype.kind in "fiub"
+        and X.size > 0
+        and needed_whole(X) > allowed
+    )
 
 
 def is_runner(rows: Any) -> bool:
