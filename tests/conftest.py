@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from seedbed.kernels.jit import compile_notice
 
 # Otherwise it would turn up in the output of whichever test happens to compile first.
 compile_notice.given = True
+
+collect_ignore = [] if importlib.util.find_spec("triton") else ["gpu"]  # it is only for Linux
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -18,6 +18,7 @@ from seedbed.core.memory import memory_allowed
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted, number
+from seedbed.engine.devices import is_on_gpu, like, on_host
 from seedbed.estimators.canopy_parts import (
     Placer,
     collect_placed,
@@ -25,12 +26,14 @@ from seedbed.estimators.canopy_parts import (
     gather_membership,
     learn_view,
 )
+from seedbed.estimators.device import chosen_card, rows_for, runner_on
 from seedbed.estimators.inputs import one_of
 from seedbed.estimators.lens import Lens, positive
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.parted import runner_for
+from seedbed.estimators.parted import in_parts
 from seedbed.tables.kinds import is_table
 
+_ON_GPU = "auto", "euclidean", "l2", "cosine"
 _BY_ROW = ("membership_", "labels_", "distances_")
 
 
@@ -75,6 +78,8 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
     memory_limit : float, str or None
         Bytes that the membership may take while it is built, or that a fit on `scan` may hold.
         None is a third of the machine's.
+    device : "auto", "cpu" or "cuda"
+        "auto" works where the rows are. A GPU measures Euclidean and cosine distances.
     n_jobs : int or None
         Threads; None is all cores. The result does not depend on it.
     random_state : int, generator or None
@@ -99,6 +104,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         projection: Any = None,
         standardize: bool | str = "auto",
         memory_limit: float | str | None = None,
+        device: str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -111,6 +117,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         self.projection = projection
         self.standardize = standardize
         self.memory_limit = memory_limit
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -143,10 +150,12 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
             swept = parts.sweep(order, thresholds.tight, only_listed, limit)
             centers, made = swept.items, Canopies(swept.centers, None, *swept[2:])
         else:
-            seen, (lens, items) = X, Lens.learn(X, *choices)
+            seen, (lens, items) = X, Lens.learn(self._uncopied(X), *choices)
+            items = self._placed(X, lens, items)
             thresholds, order = plan(lens, rows := lens.rows(items, threads))
             order = np.arange(rows.height) if order is None else order
             made = make_canopies(rows, order, thresholds, only_listed, limit)
+            made = made._replace(labels=like(X, made.labels), distances=like(X, made.distances))
             centers = items[made.centers]
         self._keep(Placer(lens, centers, thresholds, only_listed), made, X if runner else None)
         note_columns(self, seen, lens)
@@ -203,7 +212,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         )
 
     def _runner(self, X: Any) -> Any:
-        return runner_for(X, Threads(self.n_jobs), self.memory_limit)
+        return runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit)
 
     def _training_rows(self) -> Any:
         check_is_fitted(self)
@@ -219,7 +228,22 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         placer = self._placer
         if runner := self._runner(X):
             return collect_placed(runner, placer, field, dtype)
-        return getattr(placer.place(placer.lens.items(X), Threads(self.n_jobs)), field)
+        items = self._placed(X, placer.lens, placer.lens.items(self._uncopied(X)))
+        found = getattr(placer.place(items, Threads(self.n_jobs)), field)
+        return found if field == "membership" else like(X, found)
+
+    def _uncopied(self, X: Any) -> Any:
+        """Rows on a GPU stay there, unless the lens has to change them."""
+        plain = self.columns is None and self.projection is None and self.metric in _ON_GPU
+        return rows_for(X, chosen_card(X, self.device)) if plain and is_on_gpu(X) else on_host(X)
+
+    def _placed(self, X: Any, lens: Lens, items: Any) -> Any:
+        card = chosen_card(X, self.device)
+        if card is not None and lens.metric in _ON_GPU and lens.form != "text":
+            return rows_for(items, card)
+        if self.device == "cuda":
+            raise InputError('device="cuda" needs numbers, and metric "euclidean" or "cosine"')
+        return items
 
     def _keep(self, placer: Placer, made: Canopies, parts: Any = None) -> None:
         self._placer, self._parts, self.center_indices_ = placer, parts, made.centers
@@ -262,7 +286,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
 
 
 def refuse_parts(X: Any, model: Any, why: str) -> None:
-    if hasattr(type(X), "__dask_graph__") or (hasattr(type(X), "cut") and hasattr(X, "place")):
+    if in_parts(X):
         raise InputError(f"{type(model).__name__} needs its rows in memory, since {why}")
 
 
@@ -270,4 +294,4 @@ def fitted_canopy(given: Any, X: Any) -> Canopy:
     """A copy of a second stage's `canopy`, fitted to its rows."""
     if not isinstance(given, Canopy):
         raise InputError(f"canopy must be a Canopy or None; got a {type(given).__name__}")
-    return clone(given).fit(X)
+    return clone(given).fit(on_host(X))

@@ -19,7 +19,8 @@ _KEPT_CELLS = 4_000_000
 
 def remember(X: Any, cells: int) -> Any:
     """The training rows, uncopied, or a weak reference to them."""
-    if (X.size if hasattr(X, "size") else cells) <= _KEPT_CELLS:
+    size = getattr(X, "size", cells)
+    if (cells if callable(size) else size) <= _KEPT_CELLS:  # a tensor's is a method
         return X
     return weakref.ref(X) if type(X).__weakrefoffset__ else None
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from seedbed.core.errors import InputError
+from seedbed.engine.devices import on_host
 from seedbed.estimators.grid_trials import identity
 from seedbed.tables.kinds import is_table
 from seedbed.tables.splitting import split
@@ -42,7 +43,7 @@ def as_searchable(X: Any) -> Any:
         return X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, str):
         raise InputError(f"a search needs rows in memory, not a {type(X).__name__}")
-    return X
+    return on_host(X)
 
 
 def take(X: Any, rows: np.ndarray) -> Any:

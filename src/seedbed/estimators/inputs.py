@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
+from seedbed.engine.devices import ForGpu, on_host
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.slices import check_indices
 from seedbed.estimators.parted import is_runner
@@ -23,6 +24,8 @@ def as_rows(X: Any) -> Any:
             raise InputError(f"the input must be rows of real numbers, not {X.sample!r}")
         return X
     if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub"):
+        if isinstance(X := on_host(X), ForGpu):
+            return X
         if np.ma.is_masked(X):
             row, column = np.argwhere(np.ma.getmaskarray(np.ma.atleast_2d(X)))[0]
             raise InputError(f"the input has a masked value at row {row}, column {column}")
@@ -50,7 +53,7 @@ def as_rows(X: Any) -> Any:
 def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = np.array(sample_weight, np.float64)
+    weights = np.array(on_host(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(height, weights)
     if weights.shape != (height,):
@@ -65,7 +68,7 @@ def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:
 
 def as_column_weights(column_weights: Any, width: int) -> np.ndarray:
     try:
-        weights = np.array(column_weights, np.float64)
+        weights = np.array(on_host(column_weights), np.float64)
     except (TypeError, ValueError):
         weights = np.empty(0)
     if weights.shape != (width,) or not ((weights >= 0) & (weights < 1e100)).all():
@@ -80,7 +83,7 @@ def as_centers(centers: Any, what: str, width: int | None = None) -> np.ndarray:
     """Centres that the user gave, as a new float64 array."""
     try:
         points = np.array(
-            centers.toarray() if sparse.issparse(centers) else centers, float, order="C"
+            centers.toarray() if sparse.issparse(centers) else on_host(centers), float, order="C"
         )
     except (TypeError, ValueError) as error:
         raise InputError(f"the {what} must be rows of numbers: {error}") from None
@@ -97,8 +100,8 @@ def as_centers(centers: Any, what: str, width: int | None = None) -> np.ndarray:
 def as_labels(engine: Engine, centers: np.ndarray, labels: Any) -> np.ndarray:
     """The user's labels, checked, or else the nearest centres."""
     if labels is None:
-        return np.asarray(engine.nearest(centers))
-    labels = np.asarray(labels)
+        return np.asarray(on_host(engine.nearest(centers)))
+    labels = np.asarray(on_host(labels))
     if labels.shape != (engine.height,) or not np.isin(labels, range(len(centers))).all():
         raise InputError(f"labels must give each row a number from 0 to {len(centers) - 1}")
     return labels.astype(np.int32)

@@ -18,13 +18,14 @@ from seedbed.core.progress import Listener, Monitor, Printer
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
+from seedbed.engine.devices import ForGpu, like
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
+from seedbed.estimators.device import chosen_card, rows_for, runner_on
 from seedbed.estimators.explaining import Explained, remember
 from seedbed.estimators.inputs import (
     as_centers,
     as_labels,
-    as_rows,
     as_weights,
     enough_rows,
     one_of,
@@ -32,7 +33,7 @@ from seedbed.estimators.inputs import (
 )
 from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.parted import is_runner, runner_for, shape_of
+from seedbed.estimators.parted import is_runner, shape_of
 from seedbed.estimators.space import Prepared, Space, is_tabular
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.estimators.used_columns import fit_on, used_columns
@@ -96,7 +97,8 @@ class KMeans(
         Centres that never move. They are the first clusters, and count towards `n_clusters`.
     memory_limit : int, str or None
         Bytes, or a size such as "2GB", for `scan` and for arrays too large to work on whole.
-    device : "auto" or "cpu"
+    device : "auto", "cpu" or "cuda"
+        "auto" works where the rows are. Results for each row are the kind of array that came in.
     n_jobs : int or None
         Threads; None is all cores. The result does not depend on it.
     random_state : int, generator or None
@@ -182,14 +184,13 @@ class KMeans(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. A row of weight w counts as w copies; `y` is ignored."""
-        one_of("device", self.device, ("auto", "cpu"))
         standardize = one_of("standardize", self.standardize, ("auto", True, False))
         threads = Threads(self.n_jobs)
         self.__dict__.pop("k_scores_", None)
         given, X = X, self._parted(X, fitting=True)
         if is_tabular(X):
             X = self._learn_table(X, sample_weight)
-            rows, space = X.rows, X.space
+            rows, space = self._placed(X.rows), X.space
             weights = as_weights(sample_weight, shape_of(rows)[0])
         else:
             rows = self._rows(X, reset=True)
@@ -246,27 +247,27 @@ class KMeans(
     def predict(self, X: Any) -> np.ndarray:
         """The number of each row's nearest centre; of equally near ones, the lowest."""
         engine, centers = self._open(X)
-        return engine.nearest(centers)
+        return like(X, engine.nearest(centers))
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre, in the space that was clustered."""
         engine, centers = self._open(X)
         numbers = engine.runner.sample if isinstance(engine, MergedEngine) else X
-        single = getattr(numbers, "dtype", None) == np.float32
-        return engine.distances(centers, np.dtype(np.float32 if single else np.float64))
+        single = str(getattr(numbers, "dtype", None)).endswith("float32")
+        return like(X, engine.distances(centers, np.dtype(np.float32 if single else np.float64)))
 
     def distances(self, X: Any, labels: np.ndarray | None = None) -> np.ndarray:
         """Each row's distance to its nearest centre, or to the one that `labels` names."""
         engine, centers = self._open(X)
-        if isinstance(engine, MergedEngine):
+        if hasattr(engine, "lengths_to"):  # parts or a GPU, where labels are best left
             named = None if labels is None else as_labels(engine, centers, labels)
             return engine.lengths_to(centers, named)
-        return np.sqrt(engine.squares_to(centers, as_labels(engine, centers, labels)))
+        return like(X, np.sqrt(engine.squares_to(centers, as_labels(engine, centers, labels))))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
         engine, centers = self._open(X, sample_weight)
-        if isinstance(engine, MergedEngine):
+        if hasattr(engine, "cost"):
             return -engine.cost(centers)
         squares = engine.squares_to(centers, engine.nearest(centers))
         return -float((squares * engine.weights_of(np.arange(engine.height))).sum())
@@ -361,7 +362,7 @@ class KMeans(
         given: Any,
     ) -> None:
         self.metrics_ = run.problem.metrics(run.assignment, run.sums)
-        self.labels_ = run.assignment.labels()
+        self.labels_ = like(given, run.assignment.labels())
         if isinstance(space, Space):
             self.cluster_centers_ = space.to_original(run.centers)
         else:
@@ -394,7 +395,7 @@ class KMeans(
         """A runner for rows that are not to be worked on whole, and an array for an embedding."""
         if type(X) is np.ndarray and self.memory_limit is None:
             return X
-        X = runner_for(X, Threads(self.n_jobs), self.memory_limit) or X
+        X = runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit) or X
         as_array = self.column_weights is None if fitting else isinstance(self._space, Space)
         if as_array and is_tabular(X) and not isinstance(X, Prepared):
             from seedbed.estimators.table_parts import embedding_or_table
@@ -402,8 +403,12 @@ class KMeans(
             return embedding_or_table(X)
         return X
 
+    def _placed(self, rows: Any) -> Any:
+        card = chosen_card(rows, self.device)
+        return rows if card is None else rows_for(rows, card)
+
     def _rows(self, X: Any, reset: bool) -> Any:
-        rows = as_rows(X)
+        rows = rows_for(X, chosen_card(X, self.device))
         # scikit-learn's check takes longer than predicting a row, so plain arrays go round it.
         if type(X) is np.ndarray and not hasattr(self, "feature_names_in_"):
             if reset:
@@ -411,8 +416,8 @@ class KMeans(
             if self.n_features_in_ == rows.shape[1]:
                 return rows
         named = X if hasattr(X, "columns") else rows
-        if is_runner(X):
-            named = np.broadcast_to(0.0, (1, shape_of(X)[1]))
+        if is_runner(named) or isinstance(named, ForGpu):
+            named = np.broadcast_to(0.0, (1, shape_of(named)[1]))
         validate_data(self, named, reset=reset, skip_check_array=True)
         return rows
 
@@ -423,7 +428,7 @@ class KMeans(
         if isinstance(space, Space):
             rows = self._rows(X, reset=False)
         else:
-            rows = space.prepare(X, threads).rows
+            rows = self._placed(space.prepare(X, threads).rows)
         engine = space.open(rows, as_weights(sample_weight, shape_of(rows)[0]), threads)
         centers = space.to_working(self.cluster_centers_)
         if centers.shape[1:] != (engine.width,) or not len(centers):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seedbed.core.records import KScore, Metrics, Step
+from seedbed.engine.devices import on_host
 from seedbed.estimators.space import Space
 from seedbed.kmeans.stream import Past
 
@@ -21,7 +22,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
     state = {name.rstrip("_"): fitted[name] for name in _PLAIN if name in fitted}
     state |= {"cosine": space.cosine, "weights": model._past.weights, "means": model._past.means}
     if "metrics_" in fitted:
-        state["labels"] = np.asarray(model.labels_)  # they may be lazy
+        state["labels"] = np.asarray(on_host(model.labels_))  # they may be lazy
         state["metrics"] = {key: getattr(model.metrics_, key) for key in _METRICS}
         state["history"] = [[s.stage, s.iteration, s.inertia, s.moved] for s in model.history_]
     if "k_scores_" in fitted:

@@ -22,6 +22,7 @@ from seedbed.canopy.sparse import sparse_rows
 from seedbed.canopy.text import Vocabulary
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
+from seedbed.engine.devices import ForGpu, on_host
 from seedbed.engine.gathering import is_runner, mapped_rows, sample_of
 from seedbed.engine.runners.memory import in_memory
 from seedbed.estimators.inputs import as_centers, as_rows, one_of
@@ -65,7 +66,7 @@ class Lens:
         standardize: bool | str = "auto",
     ) -> tuple[Self, Any]:
         """The lens, and the items of `X`."""
-        lens = cls.asked(metric, columns)
+        lens, X = cls.asked(metric, columns), on_host(X)
         items = lens.learn_table(X, standardize) if is_table(X) else lens._learn_other(X)
         if not items.shape[0]:
             raise InputError("the input has no rows")
@@ -261,6 +262,10 @@ class Lens:
         if kind == COSINE:
             store = store.with_unit_rows()
             blank[store.blank_rows] = True
+        if isinstance(items, ForGpu):
+            from seedbed.canopy.gpu import GpuRows
+
+            return GpuRows(store, kind, blank)
         return dense_rows(store, kind, blank)
 
     def to_state(self) -> dict[str, Any]:

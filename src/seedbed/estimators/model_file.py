@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from seedbed.core.errors import InputError
+from seedbed.engine.devices import on_host
 from seedbed.tables.kinds import is_table
 from seedbed.tables.outputs import whole_file
 
@@ -130,6 +131,8 @@ class _Packer:
             )
             if key in defaults and not (unsaved and key in model._fit_only):
                 parameters[key] = self.pack(value, key)
+        if parameters.get("device") == "cuda":  # the file may go to a machine without one
+            parameters["device"] = "auto"
         state = None
         if any(key.endswith("_") for key in vars(model)):
             state = {key: self.pack(value, key) for key, value in model._state().items()}
@@ -137,6 +140,7 @@ class _Packer:
 
     def pack(self, value: Any, what: str) -> Any:
         """JSON for plain values, lists, tuples, dicts, arrays, sparse matrices, tables, models."""
+        value = on_host(value)
         if isinstance(value, np.datetime64 | np.timedelta64):
             return self._pack_label(value, what)
         if isinstance(value, np.generic):

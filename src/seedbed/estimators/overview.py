@@ -9,6 +9,7 @@ from scipy import sparse
 
 from seedbed.core.errors import InputError
 from seedbed.core.records import Metrics
+from seedbed.engine.devices import on_host
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.estimators.space import Prepared, Space
 from seedbed.estimators.table_parts import rows_at, rows_with_gaps
@@ -86,9 +87,9 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
             X = X if isinstance(model._space, Space) else model._space.prepare(X)
             engine, centers = model._open(X)
         limited = model.min_size is not None or model.max_size is not None
-        labels = np.asarray(model.labels_)
+        labels = np.asarray(on_host(model.labels_))
         if engine.height != len(labels) or not (
-            limited or np.array_equal(engine.nearest(centers), labels)
+            limited or np.array_equal(on_host(engine.nearest(centers)), labels)
         ):
             raise InputError("X must be the rows that the model was fitted to, in the same order")
     except ValueError:
@@ -100,7 +101,7 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
     for gaps in rows_with_gaps(X):  # filling draws a row towards a centre
         squares[gaps] += penalty
     rows = typical_rows(labels, squares, overview.k)
-    table = X.table if isinstance(X, Prepared) else X
+    table = X.table if isinstance(X, Prepared) else on_host(X)
     if is_table(table):
         cells = as_frame(table).iloc[rows]
     elif is_parted_table(table):

@@ -49,3 +49,9 @@ def is_runner(rows: Any) -> bool:
 def shape_of(rows: Any) -> tuple[int, int]:
     """Of a runner, a matrix or a table."""
     return (int(rows.heights.sum()), rows.sample.shape[1]) if is_runner(rows) else rows.shape
+
+
+def in_parts(X: Any) -> bool:
+    """Whether `X` comes from `scan` or is on Dask."""
+    package = type(X).__module__.startswith(("dask.", "seedbed.engine.runners.dask."))
+    return package or is_runner(X) or (hasattr(type(X), "cut") and hasattr(X, "place"))

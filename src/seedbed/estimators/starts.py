@@ -10,10 +10,11 @@ from seedbed.core.errors import InputError
 from seedbed.core.progress import Monitor
 from seedbed.core.randomness import Seed, generator
 from seedbed.core.threads import Threads
+from seedbed.engine.devices import ForGpu
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
+from seedbed.estimators.device import chosen_card, rows_for
 from seedbed.estimators.inputs import (
-    as_rows,
     as_weights,
     enough_rows,
     one_of,
@@ -57,6 +58,7 @@ def plan_start(
         points = init
         if callable(init):
             shown = engine.some_rows(random) if isinstance(engine, MergedEngine) else rows
+            shown = shown.given if isinstance(shown, ForGpu) else shown
             points = init(shown, wanted, random_state=np.random.RandomState(random.integers(2**32)))
         centers = space.admit(points, "starting centres", engine.width, from_rows=callable(init))
         if len(centers) != wanted:
@@ -101,7 +103,7 @@ def initial_centers(
         table = table_space.TableSpace.learn(X, as_weights(sample_weight, shape_of(X)[0]), threads)
         space, rows = table.space, table.rows
     else:
-        space, rows = Space(), as_rows(X)
+        space, rows = Space(), rows_for(X, chosen_card(X, "auto"))
     height, width = shape_of(rows)
     enough_rows(n_clusters, height)
     held = np.empty((0, width))

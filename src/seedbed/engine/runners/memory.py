@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from seedbed.core.threads import Threads
+from seedbed.engine.devices import ForGpu
 from seedbed.engine.passes import Engine
 from seedbed.engine.shards.dense import DenseShard
 from seedbed.engine.shards.sparse import SparseShard
@@ -36,7 +37,9 @@ def in_memory(
     threads = threads or Threads()
     spare = rows.shape[0] * _SPARE_PER_ROW + _SPARE
     shard: DenseShard | SparseShard
-    if isinstance(rows, np.ndarray):
+    if isinstance(rows, ForGpu):
+        shard = rows.open(weights, threads, column_factors)
+    elif isinstance(rows, np.ndarray):
         spare += rows.size * (8 if rows.itemsize == 8 and rows.dtype.kind == "f" else 4)
         if not (rows.flags.c_contiguous and rows.dtype in NATIVE_DTYPES):
             rows = np.ascontiguousarray(rows, _readable_dtype(rows))

@@ -38,6 +38,11 @@ def book(store: RowStore, points: Points, sums: Totals, listed: Moves) -> float:
     return cycles
 
 
+def promise_of_moving(near: Any, far: Any, weights: Any, own: Any, lightest: float) -> Any:
+    """Leaving saves d / (1 - w / W), and joining costs at least d / (1 + w / the least W)."""
+    return near / (1 - weights / own).clip(1e-9) - far / (1 + weights / lightest)
+
+
 def most_close_calls(store: Any, k: int) -> int:
     """Each will be measured against every centre, so take what one pass would cost."""
     most = 256 + int(store.pass_cycles(k) / (k * store.distance_cycles))
@@ -152,9 +157,8 @@ class CpuAssignment:
         store, (near, far) = self._store, self._two_least()
         sizes = np.where(tally[:, totals.COUNT] > 0, tally[:, totals.WEIGHT], np.nan)
         weights = store.weights if len(store.weights) else 1.0
-        # Leaving saves d / (1 - w / W), and joining costs at least d / (1 + w / the least W).
-        leaving = np.maximum(1 - weights / sizes.take(self._labels[: store.height]), 1e-9)
-        promise = np.fmax(near / leaving - far / (1 + weights / np.nanmin(sizes)), 0.0)
+        own = sizes.take(self._labels[: store.height])
+        promise = np.fmax(promise_of_moving(near, far, weights, own, np.nanmin(sizes)), 0.0)
         picks = store.pick_furthest(promise, most)
         return picks, near[picks.rows]
 

@@ -36,6 +36,11 @@ def whole_tiles(height: int) -> int:
     return -(-height // TILE) * TILE
 
 
+def exact_cycles(width: int) -> float:
+    """Estimated cycles for one exact distance."""
+    return 15 + width / 3
+
+
 def aligned_zeros(*shape: int) -> np.ndarray:
     """float64 zeros that start on a cache line, so that threads do not share one by accident."""
     room = np.zeros(math.prod(shape) + OCTET)
@@ -60,13 +65,38 @@ class Search(Protocol):
         """For each row, a bound above its squared distance and one below that of the runner-up."""
 
 
-class RowStore(Weighed):
+class AtHand(Weighed):
+    """Rows that one process can read whole, in main memory or on a GPU."""
+
+    #: Rows that could not be scaled to unit length. They have no weight, and get label 0.
+    blank_rows = np.empty(0, np.int64)
+
+    @abstractmethod
+    def column(self, column: int) -> np.ndarray: ...
+
+    @abstractmethod
+    def _find_unusable(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first cell that is NaN or beyond LARGEST_VALUE."""
+
+    def refuse(self) -> NoReturn:
+        if found := self._find_unusable():
+            raise UnusableCell(*found)
+        super().refuse()
+
+    def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
+        self.check()
+        if not len(self.weights):
+            values, counts = np.unique(self.column(0), return_counts=True)
+            return values, counts.astype(float)
+        values, places = np.unique(self.column(0)[self.weights > 0], return_inverse=True)
+        return values, np.bincount(places, self.weights[self.weights > 0])
+
+
+class RowStore(AtHand):
     """Rows with their weights, and the passes that keep no state."""
 
     #: Rows in the blocks that a cover's lists are kept by.
     block_height = 1024
-    #: Rows that could not be scaled to unit length. They have no weight, and get label 0.
-    blank_rows = np.empty(0, np.int64)
     #: Makes room for what is kept about each row from one pass to the next. It may be on disk.
     room: Callable[..., np.ndarray] = staticmethod(np.empty)
 
@@ -76,8 +106,7 @@ class RowStore(Weighed):
         self.rows, self.threads, self.spare_bytes = rows, threads, spare_bytes
         self.weights = NO_WEIGHTS if weights is None else weights
         self.height, self.width = rows.height, rows.width
-        #: Estimated cycles for one exact distance.
-        self.distance_cycles = 15 + self.width / 3
+        self.distance_cycles = exact_cycles(self.width)
 
     @abstractmethod
     def points(self, coordinates: np.ndarray) -> Points: ...
@@ -91,9 +120,6 @@ class RowStore(Weighed):
         """Read the same rows from where another store has them."""
 
     @abstractmethod
-    def column(self, column: int) -> np.ndarray: ...
-
-    @abstractmethod
     def start_search(self, points: Points, repeated: bool) -> Search: ...
 
     @abstractmethod
@@ -103,18 +129,9 @@ class RowStore(Weighed):
     @abstractmethod
     def pass_cycles(self, n_clusters: int) -> float: ...
 
-    @abstractmethod
-    def _find_unusable(self) -> tuple[int, int, float] | None:
-        """The row, column and value of the first cell that is NaN or beyond LARGEST_VALUE."""
-
     def is_small(self, n_centers: int) -> bool:
         """Whether trying every centre is quicker than preparing a screen."""
         return self.height < 4 or self.height * n_centers * self.distance_cycles < 200_000
-
-    def refuse(self) -> NoReturn:
-        if found := self._find_unusable():
-            raise UnusableCell(*found)
-        super().refuse()
 
     def take(self, rows_wanted: np.ndarray) -> np.ndarray:
         points = np.zeros((len(rows_wanted), self.width))
@@ -171,14 +188,6 @@ class RowStore(Weighed):
         if not np.isfinite(sums).all():
             self.refuse()
         return whole, sums
-
-    def distinct_values(self) -> tuple[np.ndarray, np.ndarray]:
-        self.check()
-        if not len(self.weights):
-            values, counts = np.unique(self.column(0), return_counts=True)
-            return values, counts.astype(float)
-        values, places = np.unique(self.column(0)[self.weights > 0], return_inverse=True)
-        return values, np.bincount(places, self.weights[self.weights > 0])
 
     def _unit_factors(self) -> tuple[np.ndarray, np.ndarray | None]:
         """What scales each row to length 1, and the weights with none left on a zero row."""

@@ -1,0 +1,115 @@
+"""One GPU. Every allocation, upload and launch names it, so the current device never matters."""
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seedbed.core.errors import InputError
+
+T = TypeVar("T")
+#: While one block is in use, one is being copied to the card and one to pinned memory.
+_AHEAD = 2
+
+
+def pieces(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def to_host(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+def pinned(shape: tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
+    """Host memory that the card copies from and to at full speed."""
+    return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def explains_full_card(kind: type[T]) -> type[T]:
+    """Make the public methods of a class say what to do when the card's memory runs out."""
+
+    def explaining(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return method(*arguments, **keywords)
+            except torch.OutOfMemoryError as error:
+                cause = str(error).partition(" Of the allocated")[0]
+            # Raised out here, so that the first error's frames let go of their tensors.
+            raise InputError(
+                "the GPU is out of memory; free some, pass the rows as a NumPy array so that they "
+                f'stream through it, or use device="cpu" ({cause})'
+            )
+
+        return call
+
+    for name, member in list(vars(kind).items()):
+        if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
+            setattr(kind, name, explaining(member))
+    return kind
+
+
+class Card:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=self.device)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
+        return self.empty(shape, dtype).zero_()
+
+    def arange(self, count: int, dtype: torch.dtype) -> Tensor:
+        return torch.arange(count, dtype=dtype, device=self.device)
+
+    def repeated(self, value: float, count: int, dtype: torch.dtype = torch.float64) -> Tensor:
+        """One number, with a stride of 0."""
+        return self.empty((), dtype).fill_(value).expand(count)
+
+    def put(self, array: np.ndarray, dtype: Any = None) -> Tensor:
+        """It does not wait for the card: CUDA has read unpinned memory when a copy returns."""
+        source = torch.from_numpy(np.array(array, dtype, order="C"))
+        return self.empty(source.shape, source.dtype).copy_(source, non_blocking=True)
+
+    def launch(self, kernel: Any, grid: int | tuple[int, int], *given: Any, **options: Any) -> None:
+        with torch.cuda.device(self.device):
+            kernel[grid if isinstance(grid, tuple) else (grid,)](
+                *given, enable_fp_fusion=False, **options
+            )
+
+    def free_bytes(self) -> int:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
+
+    def total_bytes(self) -> int:
+        return torch.cuda.get_device_properties(self.device).total_memory
+
+    def stream_in(self, arrays: Iterable[np.ndarray], dtype: torch.dtype) -> Iterator[Tensor]:
+        """Each array on the card. The next ones are copied while this one is used."""
+        side = torch.cuda.Stream(self.device)
+
+        def fetch(array: np.ndarray) -> Tensor:
+            with torch.cuda.stream(side):
+                staged = pinned(array.shape, dtype)
+                np.copyto(staged.numpy(), array, casting="unsafe")
+                return self.empty(array.shape, dtype).copy_(staged)  # which waits for `side` only
+
+        def arrived(future: Future[Tensor]) -> Tensor:
+            # Or its memory could go to the next block while kernels are still reading it.
+            (block := future.result()).record_stream(torch.cuda.current_stream(self.device))
+            return block
+
+        with ThreadPoolExecutor(_AHEAD) as threads:
+            coming: deque[Future[Tensor]] = deque()
+            for array in arrays:
+                coming.append(threads.submit(fetch, array))
+                if len(coming) > _AHEAD:
+                    yield arrived(coming.popleft())
+            while coming:
+                yield arrived(coming.popleft())

@@ -1,0 +1,341 @@
+"""Rows that the GPU measures. They stay on the card if they fit, and otherwise stream through."""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seedbed.core.threads import Threads
+from seedbed.engine.passes import Picks
+from seedbed.engine.shards.cpu import LARGEST_VALUE, AtHand, exact_cycles
+from seedbed.engine.shards.dense import DenseShard
+from seedbed.engine.shards.gpu.card import Card, explains_full_card, pieces, to_host
+from seedbed.engine.shards.gpu.ledger import Ledger
+from seedbed.engine.shards.gpu.screen import (
+    EXACT_ROWS,
+    Pairs,
+    Records,
+    Rows,
+    Screen,
+    depth_of,
+    plain_rows,
+)
+from seedbed.engine.shards.screens import evenly
+from seedbed.engine.shards.weighed import NO_WEIGHTS
+from seedbed.kernels import totals
+from seedbed.kernels.gpu import exact
+
+NATIVE_DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
+#: Places in a block, and in a list of its moves, must fit in 32 bits.
+_MOST_ROWS = 1 << 25
+#: The size of a block that is copied or encoded for each pass, and of a run widened to float64.
+_BLOCK_BYTES = 128 << 20
+#: What labels, bounds, distances and a pass's scratch take for each row.
+_STATE_BYTES = 64
+#: Work is counted in the host's cycles. This is a pass's launches and waits, and is enough that
+#: restarts never run side by side on threads, which have CUDA streams of their own.
+PASS_CYCLES = 3e6
+_FRAME_ROWS = 63
+_RUN = 256
+
+
+class Block(NamedTuple):
+    span: slice
+    rows: Rows
+
+
+@explains_full_card
+class GpuStore(AtHand):
+    """The passes that keep no state. `cells` is a tensor on the card or an array on the host.
+
+    `hand_back` turns an answer with an entry for each row into the kind of array the user gave.
+    """
+
+    def __init__(
+        self,
+        card: Card,
+        cells: Any,
+        weights: np.ndarray | None,
+        threads: Threads,
+        column_factors: np.ndarray | None = None,
+        hand_back: Callable[[Tensor], Any] = to_host,
+    ) -> None:
+        self.card, self.threads, self.hand_back = card, threads, hand_back
+        self.height, self.width = cells.shape
+        self.distance_cycles = exact_cycles(self.width)  # on the host
+        self._factors, self.ones = column_factors, card.empty(self.width).fill_(1)
+        self._by_column = self.ones if column_factors is None else card.put(column_factors)
+        self._by_row = card.repeated(1, self.height)
+        self.blank: Tensor | None = None
+        self._weigh(weights)
+        self._settle(cells)
+        self.fault = card.zeros(1, torch.int32)
+
+    def _weigh(self, weights: np.ndarray | None) -> None:
+        card, self.weights = self.card, NO_WEIGHTS if weights is None else weights
+        self.masses = card.repeated(1, self.height) if weights is None else card.put(weights, float)
+        self.has_weight = None if weights is None or weights.all() else self.masses > 0
+
+    def _settle(self, cells: Any) -> None:
+        """Keep the rows, and then their records, on the card while a quarter of it stays free."""
+        card, on_host = self.card, isinstance(cells, np.ndarray)
+        dtype = getattr(torch, cells.dtype.name, None) if on_host else cells.dtype
+        widened = torch.float32 if cells.dtype.itemsize <= 2 else torch.float64
+        self._dtype = dtype if dtype in NATIVE_DTYPES else widened
+        row_bytes, record_bytes = self.width * self._dtype.itemsize, 2 * depth_of(self.width) + 8
+        spare = 0.75 * card.free_bytes() / self.height - _STATE_BYTES - on_host * row_bytes
+        self._cells: Any = cells if on_host else cells.to(self._dtype).contiguous()
+        self._step = max(1, _BLOCK_BYTES // max(row_bytes, record_bytes) // 16) * 16
+        if on_host and spare >= 0:
+            whole = card.empty(cells.shape, self._dtype)
+            for span, rows in self.blocks():
+                whole[span] = rows.cells
+            self._cells = whole
+        self._stored: dict[int, Records] | None = {} if spare >= record_bytes else None
+        if self._stored is not None:
+            self._step = _MOST_ROWS
+
+    def blocks(self) -> Iterator[Block]:
+        spans = [slice(first, first + self._step) for first in range(0, self.height, self._step)]
+        runs: Iterator[Any] = (self._cells[span] for span in spans)
+        if isinstance(self._cells, np.ndarray):
+            runs = self.card.stream_in(runs, self._dtype)
+        for span, cells in zip(spans, runs, strict=True):
+            by_row = self._by_row[span]
+            yield Block(span, Rows(cells, self._by_column, by_row, by_row.stride(0), self.width))
+
+    @cached_property
+    def screen(self) -> Screen:
+        sample = self.take(evenly(self.height, _FRAME_ROWS))
+        if not np.abs(sample).max() < 1e154:
+            self.refuse()
+        return Screen(self.card, sample)
+
+    def records(self, block: Block) -> Records:
+        stored = {} if self._stored is None else self._stored
+        if block.span.start not in stored:
+            stored[block.span.start] = self.screen.encode(block.rows)
+        return stored[block.span.start]
+
+    def runs(self) -> Iterator[tuple[slice, Tensor]]:
+        """Runs of rows as they were given, small enough to widen."""
+        step = max(1, _BLOCK_BYTES // (8 * self.width))
+        for span, rows in self.blocks():
+            for first in range(0, len(rows.cells), step):
+                run = rows.cells[first : first + step]
+                yield slice(span.start + first, span.start + first + len(run)), run
+
+    def working(self, cells: Tensor, rows: slice | Tensor) -> Tensor:
+        return cells.to(torch.float64) * self._by_column * self._by_row[rows][:, None]
+
+    def _gather(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        places = self.card.put(rows, np.int64)
+        if isinstance(self._cells, np.ndarray):
+            dtype = str(self._dtype).removeprefix("torch.")
+            return self.card.put(self._cells[rows], dtype), places
+        return self._cells[places], places
+
+    def points_at(self, rows: np.ndarray) -> Tensor:
+        return self.working(*self._gather(rows))
+
+    def take(self, rows_wanted: np.ndarray) -> np.ndarray:
+        return to_host(self.points_at(rows_wanted))
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Any:
+        cells, places = self._gather(rows)
+        part = type(self)(self.card, cells, weights, self.threads, self._factors)
+        part._by_row = self._by_row[places]
+        return part
+
+    def with_unit_rows(self) -> Any:
+        squares, unit = self._squares_from(np.zeros(self.width)), copy.copy(self)
+        vars(unit).pop("screen", None)
+        unit._stored = None if self._stored is None else {}
+        unit._by_row = torch.where(squares > 0, squares.sqrt().reciprocal(), 0.0)
+        unit.blank_rows = to_host((squares == 0).nonzero()[:, 0])
+        if len(unit.blank_rows):
+            weights = self.weights_of(np.arange(self.height))
+            weights[unit.blank_rows] = 0.0
+            unit._weigh(weights)
+            unit.blank = squares == 0
+        return unit
+
+    def on_host(self) -> DenseShard:
+        """The same rows, for the two steps that are sequential by nature."""
+        dtype = torch.float32 if self._dtype == torch.bfloat16 else self._dtype
+        cells = np.concatenate([to_host(run.to(dtype)) for _, run in self.runs()])
+        by_row = to_host(self._by_row) if self._by_row.stride(0) else None
+        weights = self.weights if len(self.weights) else None
+        return DenseShard(cells, weights, self.threads, 0, by_row, self._factors)
+
+    def column_on_card(self, column: int) -> Tensor:
+        values = self.card.empty(self.height)
+        for span, rows in self.blocks():
+            values[span] = rows.cells[:, column]
+        return values * self._by_column[column] * self._by_row
+
+    def column(self, column: int) -> np.ndarray:
+        return to_host(self.column_on_card(column))
+
+    def _find_unusable(self) -> tuple[int, int, float] | None:
+        for span, run in self.runs():
+            faults = (~(run.to(torch.float64).abs() <= LARGEST_VALUE)).nonzero()
+            if len(faults):
+                row, column = faults[0].tolist()
+                return span.start + row, column, float(run[row, column])
+        return None
+
+    def refuse_faults(self) -> None:
+        if int(self.fault):
+            self.fault.zero_()
+            self.refuse()
+
+    def measure_block(self, rows: Rows, points: Tensor, labels: Tensor) -> Tensor:
+        out, height = self.card.empty(len(labels)), len(labels)
+        measuring = *rows, points, labels, labels.stride(0), out, height
+        self.card.launch(exact.own_squares, pieces(height, EXACT_ROWS), *measuring)
+        return out
+
+    def finite(self, parts: list[Tensor]) -> Tensor:
+        squares = parts[0] if len(parts) == 1 else torch.cat(parts)
+        if not bool((squares < np.inf).all()):
+            self.refuse()
+        return squares
+
+    def measure(self, points: Tensor, labels: Tensor) -> Tensor:
+        """Each row's squared distance to the point that its label names."""
+        return self.finite(
+            [self.measure_block(rows, points, labels[s]) for s, rows in self.blocks()]
+        )
+
+    def _squares_from(self, point: np.ndarray) -> Tensor:
+        first = self.card.repeated(0, self.height, torch.int32)
+        return self.measure(self.card.put(point[None], float), first)
+
+    def squares_to(self, centers: np.ndarray, labels: Any) -> np.ndarray:
+        return to_host(self.measure(self.card.put(centers, float), self.card.put(labels, np.int32)))
+
+    def spread(self, point: np.ndarray) -> float:
+        return float((self._squares_from(point) * self.masses).sum())
+
+    def label_blocks(self, points: Tensor) -> Iterator[tuple[Rows, Tensor]]:
+        bank = self.screen.bank(points)
+        for block in self.blocks():
+            height = len(block.rows.cells)
+            labels, bounds = (self.card.empty(height, of) for of in (torch.int32, torch.float32))
+            self.screen.label(block.rows, self.records(block), bank, labels, bounds, self.fault)
+            if self.blank is not None:
+                labels.masked_fill_(self.blank[block.span], 0)
+            yield block.rows, labels
+        self.refuse_faults()
+
+    def closest(self, centers: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Each row's label and its squared distance, in one pass."""
+        points, labels, squares = self.card.put(centers, float), [], []
+        for rows, own in self.label_blocks(points):
+            labels.append(own)
+            squares.append(self.measure_block(rows, points, own))
+        return torch.cat(labels), self.finite(squares)
+
+    def cost(self, centers: np.ndarray) -> float:
+        return float((self.closest(centers)[1] * self.masses).sum())
+
+    def lengths_to(self, centers: np.ndarray, labels: np.ndarray | None) -> Any:
+        if labels is None:
+            return self.hand_back(self.closest(centers)[1].sqrt())
+        points, named = self.card.put(centers, float), self.card.put(labels, np.int32)
+        return self.hand_back(self.measure(points, named).sqrt())
+
+    def nearest(self, centers: np.ndarray) -> Any:
+        points = self.card.put(centers, float)
+        return self.hand_back(torch.cat([labels for _, labels in self.label_blocks(points)]))
+
+    def near(self, points: np.ndarray, reach: Tensor) -> Iterator[Pairs]:
+        """Each pair whose squared distance is under its row's `reach`, by row and then by point."""
+        bank = self.screen.bank(self.card.put(points, float))
+        for block in self.blocks():
+            for pairs in self.screen.near(block.rows, self.records(block), bank, reach[block.span]):
+                yield pairs._replace(rows=pairs.rows + block.span.start)
+
+    def distances(self, centers: np.ndarray, dtype: np.dtype) -> Any:
+        card, points, count = self.card, self.card.put(centers, float), len(centers)
+        shape, kind = (self.height, count), getattr(torch, dtype.name)
+        # The answer for rows from the host goes back there in runs, so it may outgrow the card.
+        out: Any = np.empty(shape, dtype) if self.hand_back is to_host else card.empty(shape, kind)
+        step = max(1, _BLOCK_BYTES // (8 * count) // 16) * 16
+        for span, rows in self.blocks():
+            for first in range(0, len(rows.cells), step):
+                run = slice(first, first + step)
+                part = rows._replace(cells=rows.cells[run], by_row=rows.by_row[run])
+                found = card.empty((len(part.cells), count), kind)
+                measuring = *part, points, count, found, self.fault, len(found)
+                card.launch(exact.all_distances, pieces(found.numel(), EXACT_ROWS), *measuring)
+                out[span][run] = to_host(found) if self.hand_back is to_host else found
+        self.refuse_faults()
+        return out if self.hand_back is to_host else self.hand_back(out)
+
+    def moments(self, center: np.ndarray) -> tuple[float, np.ndarray]:
+        middle, found = self.card.put(center[: self.width]), self.card.zeros((2, self.width))
+        for span, run in self.runs():
+            gaps = self.working(run, span) - middle
+            weighted = gaps * self.masses[span][:, None]
+            found += torch.stack((weighted.sum(0), (weighted * gaps).sum(0)))
+        whole, sums = float(self.masses.sum()), np.zeros((3, len(center)))
+        sums[0], sums[1:, : self.width] = whole, to_host(found)
+        if not np.isfinite(sums).all():
+            self.refuse()
+        return whole, sums
+
+    def pass_cycles(self, n_clusters: int) -> float:
+        return PASS_CYCLES + self.screen.cycles(self.height, n_clusters)
+
+    def weighted_rows(self, chosen: Tensor, span: slice) -> Tensor:
+        """The places in a block of the chosen rows that have weight."""
+        if self.has_weight is not None:
+            chosen = chosen & self.has_weight[span]
+        return chosen.nonzero()[:, 0]
+
+    def add_by_label(self, labels: Tensor, values: Tensor, count: int) -> np.ndarray:
+        """Each label's weight, and its weighted sum of `values`."""
+        ledger, origin = Ledger(self.card, count, 1), self.card.zeros(count)
+        for first in range(0, self.height, _MOST_ROWS):
+            span = slice(first, first + _MOST_ROWS)
+            rows = self.weighted_rows(labels[span] >= 0, span)
+            column = plain_rows(values[span, None], self.ones)
+            ledger.book(column, self.masses[span], origin, rows, labels[span][rows])
+        ledger.receive()
+        sums, tally = ledger.totals
+        weights = tally[:, totals.WEIGHT] + tally[:, totals.WEIGHT_LOW]
+        return np.stack((weights, sums[:, 0, 0] + sums[:, 1, 0]))
+
+    def pick_furthest(self, squares: Tensor, count: int) -> Picks:
+        if self.has_weight is not None:
+            squares = torch.where(self.has_weight, squares, 0.0)
+        cut = float(squares.topk(count, sorted=False).values.min()) if count < self.height else 0.0
+        found = (squares > cut).nonzero()[:, 0]
+        if cut:
+            found = torch.cat((found, (squares == cut).nonzero()[: count - len(found), 0]))
+        rows, values = to_host(found), to_host(squares[found])
+        order = np.argsort(-values, kind="stable")
+        rows = rows[order]
+        return Picks(rows, self.take(rows), self.weights_of(rows), values[order])
+
+    def draw_on_card(self, values: Tensor, shares: np.ndarray) -> np.ndarray:
+        """The rows at these shares of the weighted values. Running sums are made on the host,
+        first over runs of rows and then within one, since those of a GPU do not repeat."""
+        masses = self.card.zeros((pieces(self.height, _RUN), _RUN))
+        torch.mul(values, self.masses, out=masses.view(-1)[: self.height])
+        ends = np.cumsum(to_host(masses.sum(1)))
+        if not ends[-1] < np.inf:
+            self.refuse()
+        if not ends[-1]:
+            return np.empty(0, np.int64)
+        targets = shares * ends[-1]
+        runs = np.minimum(ends.searchsorted(targets, "right"), ends.searchsorted(ends[-1]))
+        inside = to_host(masses[self.card.put(runs)]).cumsum(axis=1)
+        passed = inside <= (targets - np.append(0.0, ends)[runs])[:, None]
+        return runs * _RUN + (passed & (inside < inside[:, -1:])).sum(axis=1)

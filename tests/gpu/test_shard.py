@@ -1,0 +1,141 @@
+"""What is particular to the GPU shard: its margins, bounds, streaming and limits."""
+
+import numpy as np
+import pytest
+import reference
+import torch
+from pretend_gpu import IS_REAL, card, for_gpu, on_card
+
+from seedbed import InputError
+from seedbed.engine.runners.memory import in_memory
+from seedbed.engine.shards.gpu import cover, ledger, screen
+
+pretending = pytest.mark.skipif(IS_REAL, reason="it looks inside the stand-in")
+
+
+@pytest.mark.parametrize("width", [16, 150])
+@pytest.mark.parametrize("on_grid", [False, True])
+def test_margins_hold_when_every_addition_errs_its_most(open_engine, monkeypatch, width, on_grid):
+    """On the grid, rounding to float16 loses nothing, so the margin for additions stands alone."""
+    monkeypatch.setattr(card, "dot_error", 1.9 * 2.0**-23)
+    random = np.random.default_rng(0)
+    if on_grid:
+        far = 500.0 * random.choice([-1, 1], width)
+        rows = np.vstack([np.zeros((80, width)), far + random.integers(-1, 2, (48, width))])
+        centers = far + random.integers(-1, 2, (9, width))
+    else:
+        centers = random.standard_normal((9, width))
+        left, right = centers[random.integers(9, size=(2, 256))]
+        nudge = 10.0 ** random.uniform(-9, -1, (256, 1)) * random.choice([-1, 1], (256, 1))
+        rows = (left + right) / 2 + nudge * (left - right)
+    engine = open_engine(rows)
+    assignment = engine.start_assignment(9)
+    assignment.assign(centers)
+    np.testing.assert_array_equal(assignment.labels(), in_memory(rows).nearest(centers))
+    runners_up = np.sqrt(np.sort(reference.squares(rows, centers), axis=1)[:, 1])
+    assert (assignment._bounds.cpu().numpy() / engine.screen.scale <= runners_up).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int16])
+def test_distances_have_the_bits_that_the_cpu_gives(dtype):
+    given = on_card(reference.blobs(70, 139, 3) * 1000).to(dtype)
+    rows, factors = given.cpu().double().numpy(), np.linspace(0.1, 3, 139)
+    centers, labels = reference.blobs(3, 139, 3), np.arange(70, dtype=np.int32) % 3
+    found, expected = (
+        in_memory(each, None, None, factors, unit_rows=True).squares_to(centers, labels)
+        for each in (for_gpu(given), rows)
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
+    rows = reference.blobs(400, 8, 130, spread=20)
+    assignment, centers = open_engine(rows).start_assignment(130), rows[:130].copy()
+    assignment._ledger.book = lambda *_: None  # the sums take the interpreter long
+    assignment.assign(centers)
+    assert assignment.rows_screened == 400 and assignment.rechecks < 40
+    centers += 0.001
+    centers[5], centers[77] = rows[399], np.inf
+    assignment.assign(centers)
+    np.testing.assert_array_equal(assignment.labels(), reference.nearest(rows, centers))
+    assert assignment.rows_screened < 400 + 80
+
+
+def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
+    monkeypatch.setattr(ledger, "_LEAST_STRETCH", 3)
+    rows, weights = np.full((120, 2), 0.1), np.random.default_rng(0).random(120)
+    rows[7], weights[7] = 1e40, 1e30
+    assignment = open_engine(rows, weights).start_assignment(2)
+    centers = np.array([[0.0, 0], [-5, -5]])
+    assignment.assign(centers)
+    centers[1] = 1e40
+    sums = assignment.assign(centers)
+    sums.move_to_means(centers, np.ones(2, bool))
+    assert sums.mended and centers.tolist() == [[0.1, 0.1], [1e40, 1e40]]
+
+
+def test_streamed_rows_give_what_rows_in_memory_give(open_engine, small_card):
+    random = np.random.default_rng(0)
+    rows, weights = reference.blobs(150, 7, 4), random.integers(0, 3, 150) / 2
+    rows[100] = 0
+    rows.flags.writeable = False
+    answers = []
+    for engine in (in_memory(rows, weights), open_engine(np.asfortranarray(rows), weights)):
+        engine = engine.with_unit_rows()
+        centers, covering = engine.take(np.array([149, 3, 70])), engine.start_cover(4)
+        covering.add(centers[:2])
+        pool = covering.survey(engine.take(np.arange(60, 66)))
+        pool.adopt(pool.best_of(np.arange(1, 6)))
+        assignment = engine.start_assignment(3)
+        assignment.assign(centers).move_to_means(centers, np.ones(3, bool))
+        inertia = assignment.assign(centers).inertia
+        answers.append(
+            [
+                *(centers, inertia, assignment.labels(), assignment.widths()),
+                *(covering.squares_of(np.arange(150)), covering.weights_owned()),
+                *(covering.mean_square(), engine.deviations(), *assignment.describe()),
+                *(engine.distances(centers, np.dtype(float)), engine.nearest(centers)),
+                assignment.split(0, 2, 1).counts,
+            ]
+        )
+    assert isinstance(engine._cells, np.ndarray) and len([*engine.blocks()]) == 3
+    for expected, found in zip(*answers, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_searches_are_cut_up_and_pools_go_unlisted_when_room_is_short(open_engine, monkeypatch):
+    monkeypatch.setattr(screen, "_MOST_PAIRS", 40)
+    monkeypatch.setattr(screen, "_MOST_MARKS", 64 * 32)
+    monkeypatch.setattr(cover, "_ROOM", 0.1)
+    rows = reference.blobs(70, 3, 5)
+    covering, squares = open_engine(rows).start_cover(3), reference.squares(rows, rows[:6])
+    covering.add(rows[:1])
+    pool = covering.survey(rows[:6])
+    best = pool.best_of(np.arange(6))
+    pool.adopt(best)
+    assert pool._lists is None and best == np.minimum(squares, squares[:, :1]).sum(axis=0).argmin()
+    np.testing.assert_array_equal(covering.squares_of(np.arange(70)), squares[:, [0, best]].min(1))
+
+
+@pytest.mark.parametrize("row", [0, 70])  # of which only one is in the frame's sample
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_a_value_that_is_not_finite_is_named(open_engine, small_card, row, value, name):
+    rows = reference.blobs(130, 5, 2).astype(np.float16)
+    centers, rows[row, 3], weights = rows[1:3].astype(float), value, np.arange(130.0) % 70
+    for use in (
+        lambda engine: engine.nearest(centers),
+        lambda engine: engine.start_assignment(2).assign(centers),
+        lambda engine: engine.distances(centers, np.dtype("f4")),
+        lambda engine: engine.check(),
+    ):
+        with pytest.raises(InputError, match=f"{name} at row {row}, column 3"):
+            use(open_engine(rows, weights))
+
+
+@pretending
+def test_an_iteration_waits_for_the_card_four_times(open_engine):
+    rows = reference.blobs(100, 4, 3)
+    assignment = open_engine(rows).start_assignment(3)
+    assignment.assign(rows[:3].copy())
+    card.waits = 0
+    assert assignment.assign(rows[3:6].copy()).moved and card.waits == 4
