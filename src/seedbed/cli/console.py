@@ -55,7 +55,7 @@ def working(task: str) -> Iterator[Listener | None]:
 
         def listen(event: Progress) -> None:
             # A total of one more keeps the clock running between stages.
-            detail, total = f"{event.done}/{event.total}", event.total + 1
+            detail, total = f"{event.done}/{event.total} {event.time_left()}", event.total + 1
             bars.update(
                 bar, description=event.stage, completed=event.done, total=total, detail=detail
             )

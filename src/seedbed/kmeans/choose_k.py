@@ -5,7 +5,7 @@ it does on evenly spread rows of the same shape. The result depends on the data 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class _Ladder:
         self.errors = {1: problem.totss(self.run.sums)}
         self.best, self.best_centers = 1, self.run.centers.copy()
 
+    def state(self) -> list[Any]:
+        return [self.run, self._random, [*self.errors.items()], self.best, self.best_centers]
+
+    def restore(self, state: list[Any]) -> None:
+        run, self._random.bit_generator.state, errors, self.best, self.best_centers = state
+        self.run.restore(run)
+        self.errors = dict(errors)
+
     def index(self, k: int) -> float:
         """On a line the error falls as 1 / k^2 with no clusters at all, which is allowed for."""
         if k == 1:
@@ -64,15 +72,18 @@ class _Ladder:
     def climb(self) -> None:
         problem = self.run.problem
         exact = problem.rule.negligible * float(self.run.sums.weights.sum())
-        for k in range(2, self.limit + 1):
+        mark = problem.monitor.mark("climb", self)
+        for k in range(mark.saved[0] + 1 if mark.saved else 2, self.limit + 1):
             problem.monitor.report("choosing k", k - 1, self.limit, self.run.sums.inertia)
             if self.run.sums.inertia <= exact or problem.monitor.stopped:
                 break
             self._step_up(_GROWING)
+            mark.reach(k)
 
     def polish(self) -> None:
         """Greedy growth misplaces a few centres, so search around the best k until it stays."""
-        run, polished = self.run, set()
+        run, mark = self.run, self.run.problem.monitor.mark("polish", self)
+        polished = set(mark.saved or ())
         while self.best > 1 and self.best not in polished and not run.problem.monitor.stopped:
             polished.add(k := self.best)
             self.rest_at(self.best_centers)
@@ -86,6 +97,7 @@ class _Ladder:
             if k < max(self.errors) and self.best == k:
                 self.rest_at(centers)
                 self._step_up(_POLISH.settled)
+            mark.reach(*polished)
 
     def rest_at(self, centers: np.ndarray) -> None:
         self.run.centers[:] = centers

@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 
 def _one_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
-    centers = problem.rule.admit(plan.start(random))
+    centers = problem.rule.admit(problem.monitor.once("start", lambda: plan.start(random), random))
     if plan.limits is None:
         return descend(problem, centers, plan.effort, random)
     if plan.numbered:
@@ -76,14 +76,21 @@ def best_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
         return one_run(random)
     threads = problem.engine.threads
     side_by_side = _TINY_PASS < problem.engine.pass_cycles(plan.k) < _SMALL_PASS
-    at_once = threads.usable(np.inf) if side_by_side and not problem.monitor.listeners else 1
+    watched = problem.monitor.listeners or problem.monitor.trail
+    at_once = threads.usable(np.inf) if side_by_side and not watched else 1
     batch = 1 if at_once == 1 else 5 * at_once
     calls, best = [(stream,) for stream in streams(random, n_init)], None
-    for first in range(0, n_init, batch):
+    mark = problem.monitor.mark("restarts", random)
+    done, state = mark.saved or (0, None)
+    if state:
+        best = Run(problem, state[0])
+        best.restore(state)
+    for first in range(done, n_init, batch):
         for run in threads.map(one_run, calls[first : first + batch], at_once):
             if best is None or run.sums.inertia < best.sums.inertia * (1 - 1e-9):
                 best = run
         del run  # its bounds would be a third set in memory
+        mark.reach(first + batch, best)
         if problem.monitor.stopped:
             break
     assert best is not None

@@ -1,5 +1,7 @@
 """Lloyd's iteration, with the repair of empty clusters."""
 
+from typing import Any
+
 import numpy as np
 
 from seedbed.core.records import Step
@@ -21,6 +23,20 @@ class Run:
 
     def assign(self) -> None:
         self.sums = self.assignment.assign(self.centers)
+
+    def state(self) -> list[Any]:
+        """Labels and bounds are left out. Sums and work are not, since they have a history."""
+        counts = self.history, self.n_iter, self.stop_reason, self.assignment.work
+        return [self.centers, self.sums, self.problem._totss, *counts]
+
+    def restore(self, state: list[Any]) -> None:
+        self.centers, (moved, inertia, totals, mended), self.problem._totss, *counts = state
+        self.assign()
+        for held, saved in zip(self.sums.totals, totals, strict=True):
+            held[:] = saved
+        self.sums = self.sums._replace(moved=moved, inertia=inertia, mended=mended)
+        history, self.n_iter, self.stop_reason, self.assignment.work = counts
+        self.history = [Step(*step) for step in history]
 
     def parked(self) -> np.ndarray:
         return (self.centers[:, 0] == np.inf).nonzero()[0]
@@ -68,7 +84,9 @@ class Run:
     def iterate(self, max_iter: int, least_shift: float, from_means: bool = False) -> None:
         """Run Lloyd's iteration, counting and stopping as scikit-learn does."""
         monitor, self.stop_reason = self.problem.monitor, "max_iter"
-        for iteration in range(1, max_iter + 1):
+        mark = monitor.mark("lloyd", self)
+        done, from_means = mark.saved or (0, from_means)
+        for iteration in range(done + 1, max_iter + 1):
             self.n_iter += 1
             self.history.append(Step("lloyd", self.n_iter, self.sums.inertia, self.sums.moved))
             monitor.report("lloyd", iteration, max_iter, self.sums.inertia)
@@ -86,6 +104,7 @@ class Run:
             if (shift <= least_shift or moved < self.problem.least_moves) and not repairing:
                 self.stop_reason = "tol" if shift and self.sums.moved else "converged"
                 return
+            mark.reach(iteration, from_means)
 
     def relax(self, settled: float, goal: float = np.inf) -> None:
         """Iterate, unrecorded, until a step saves under this share of a mean cluster's error.

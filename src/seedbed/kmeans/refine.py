@@ -44,7 +44,12 @@ def spare_centers(effort: Effort, k: int) -> int:
 def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
     """Lower the run's error, and leave it where Lloyd's iteration would stop."""
     problem = run.problem
-    spent = run.assignment.work
+    problem.monitor.once("refine", lambda: _search(run, effort, random), run, random)
+    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+
+
+def _search(run: Run, effort: Effort, random: np.random.Generator) -> None:
+    problem, spent = run.problem, run.assignment.work
     limit = spent + max(effort.budget * (spent - _SETTING_UP), _LEAST_BUDGET)
     breathe(run, effort, random, limit)
     if problem.rule.is_mean:
@@ -54,13 +59,13 @@ def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
                 break
             if before - run.sums.inertia < effort.least_gain * before / 10:
                 break
-    run.iterate(problem.max_iter, problem.least_shift(run.sums))
 
 
 def breathe(run: Run, effort: Effort, random: np.random.Generator, work_limit: float) -> None:
     problem, best, least = run.problem, run.centers.copy(), run.sums.inertia
     depth = min(len(run.parked()), spare_centers(effort, len(best) - len(run.parked())))
-    failures = successes = breaths = 0
+    began, mark = run.assignment.work, problem.monitor.mark("breathe", run, random)
+    best, least, depth, failures, successes, breaths = mark.saved or (best, least, depth, 0, 0, 0)
     while depth and least > 0 and run.assignment.work < work_limit and not problem.monitor.stopped:
         # After a failure the same choices would only fail again.
         luck = np.exp(effort.luck * (breaths > successes) * random.standard_normal((2, len(best))))
@@ -79,7 +84,12 @@ def breathe(run: Run, effort: Effort, random: np.random.Generator, work_limit: f
         else:
             run.centers[:] = best
             run.assign()
-        problem.monitor.report("refine", breaths, breaths + depth * effort.patience, least)
+        mark.reach(best, least, depth, failures, successes, breaths)
+        total, work = breaths + depth * effort.patience, run.assignment.work
+        afforded = breaths * (work_limit - work) / (work - began) if depth else 0
+        problem.monitor.report(
+            "refine", breaths, total, least, afforded if afforded < np.inf else None
+        )
 
 
 def _crowded(run: Run, count: int, luck: np.ndarray) -> np.ndarray:

@@ -27,7 +27,9 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
     run = Run(problem, centers)
     run.iterate(problem.max_iter, 0.0)
     scores = [KScore(1, problem.totss(run.sums), np.nan)]
-    for new in range(1, len(centers)):
+    mark = problem.monitor.mark("split", run)
+    scores = [KScore(*score) for score in mark.saved or scores]
+    for new in range(len(scores), len(centers)):
         widths = run.assignment.widths()[:new, numeric].astype(np.float32)
         if not widths.any() or problem.monitor.stopped:
             break
@@ -47,4 +49,5 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
             del run.history[steps:]
             run.assign()
             break
+        mark.reach(*scores)
     return run, scores

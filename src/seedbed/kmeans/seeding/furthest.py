@@ -9,6 +9,7 @@ _SHORTLIST = 64
 
 def furthest_first(request: Request) -> np.ndarray:
     cover, centers = request.begin()
+    mark = request.resume(cover, centers)
     while len(centers) < request.n_clusters:
         # Distances only fall, so a shortlist holds the furthest row until its best drops below
         # where the list was cut off.
@@ -24,4 +25,5 @@ def furthest_first(request: Request) -> np.ndarray:
             squares = cover.squares_of(picks.rows)
             best = int(by_row[squares[by_row].argmax()])
             square = squares[best]
+        mark.reach(centers)
     return np.array(centers)

@@ -18,13 +18,17 @@ def parallel_plus_plus(request: Request) -> np.ndarray:
     rows = engine.draw(request.random.random(1))
     cover = engine.start_cover(k)
     cover.add(np.concatenate((held, engine.take(rows))))
-    rounds = 0
+    mark = request.monitor.mark("rounds", request.random)
+    rows, rounds = mark.saved or (rows, 0)
+    if rounds:
+        cover.add(engine.take(rows[1:]))
     while rounds < _ROUNDS or np.count_nonzero(cover.weights_owned()) < k:
         new_rows = np.unique(cover.draw(request.random.random(_DRAWS_PER_CENTER * k)))
         if not len(new_rows):
             break
         cover.add(engine.take(new_rows))
         rows, rounds = np.concatenate((rows, new_rows)), rounds + 1
+        mark.reach(rows, rounds)
         request.report(min(rounds, _ROUNDS) * k // (_ROUNDS + 1))
     weights = cover.weights_owned()[len(held) :]
     if not weights.any():

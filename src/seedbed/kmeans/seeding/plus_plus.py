@@ -16,9 +16,10 @@ from seedbed.kmeans.seeding.request import Request
 
 def plus_plus(request: Request) -> np.ndarray:
     cover, centers = request.begin()
+    mark = request.resume(cover, centers)
     trials = request.n_local_trials or 2 + int(math.log(request.n_clusters))
     while len(centers) < request.n_clusters and _use_one_pool(request, cover, centers, trials):
-        pass
+        mark.reach(centers)
     return np.array(centers)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seedbed.core.marks import Mark
 from seedbed.core.progress import Monitor
 from seedbed.engine.passes import Cover, Engine
 
@@ -33,6 +34,14 @@ class Request(NamedTuple):
         drawn = np.concatenate((self.engine.draw(shares[0]), cover.draw(shares[1])))
         rows, counts = np.unique(drawn, return_counts=True)
         return rows, counts / (1 + cover.squares_of(rows) / (cover.mean_square() or 1.0))
+
+    def resume(self, cover: Cover, centers: list[np.ndarray]) -> Mark:
+        """Add to both what had been chosen when the mark was last given the centres."""
+        mark = self.monitor.mark("seeding", self.random)
+        if mark.saved:
+            cover.add(chosen := np.array(mark.saved[0][len(centers) :]))
+            centers.extend(chosen)
+        return mark
 
     def report(self, chosen: int) -> None:
         self.monitor.report("seeding", chosen, self.n_clusters)
