@@ -78,6 +78,10 @@ def kmeans(
     tol: Annotated[
         float, Option(metavar="X", min=0, help="When to stop; 0 is when no row moves.")
     ] = 1e-4,
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Record the fit as it goes. Run again to go on from there."),
+    ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     *,
@@ -89,7 +93,7 @@ def kmeans(
     paths, others = expanded(files), []
     if validation and held_out is None:
         others = expanded([Path(validation)])
-    check_paths([*paths, user_points, fixed_centers, *others], [labels, centers], model, report)
+    check_paths([*paths, user_points, fixed_centers, *others], [labels, centers], model, report, checkpoint)
     if k not in (None, "auto") and not (k.isdecimal() and int(k)):
         raise InputError(f"-k must be auto or a whole number, at least 1; got {k!r}")
     choose_k = k == "auto" or (k is None and user_points is None)
@@ -125,6 +129,7 @@ def kmeans(
         max_size=max_size,
         fixed_centers=fixed,
         memory_limit=scale.memory_limit if rows.streamed else None,
+        checkpoint=checkpoint,
         n_jobs=threads,
         random_state=seed,
     )

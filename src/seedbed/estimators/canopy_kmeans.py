@@ -36,7 +36,7 @@ class CanopyKMeans(KMeans):
     """
 
     refine, estimate_k, device = "off", False, "cpu"
-    min_size = max_size = fixed_centers = memory_limit = None
+    min_size = max_size = fixed_centers = memory_limit = checkpoint = None
 
     def __init__(
         self,

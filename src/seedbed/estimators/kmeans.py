@@ -1,6 +1,8 @@
 """The `KMeans` estimator."""
 
+import os
 import warnings
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,6 +23,7 @@ from seedbed.core.threads import Threads
 from seedbed.engine.devices import ForGpu, like
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
+from seedbed.estimators.checkpoints import checkpointed
 from seedbed.estimators.device import chosen_card, rows_for, runner_on
 from seedbed.estimators.explaining import Explained, remember
 from seedbed.estimators.inputs import (
@@ -97,6 +100,8 @@ class KMeans(
         Centres that never move. They are the first clusters, and count towards `n_clusters`.
     memory_limit : int, str or None
         Bytes, or a size such as "2GB", for `scan` and for arrays too large to work on whole.
+    checkpoint : path or None
+        A file that records the fit as it goes. The same call goes on from where a killed one was.
     device : "auto", "cpu" or "cuda"
         "auto" works where the rows are. Results for each row are the kind of array that came in.
     n_jobs : int or None
@@ -138,6 +143,7 @@ class KMeans(
         max_size: Any = None,
         fixed_centers: Any = None,
         memory_limit: float | str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -159,6 +165,7 @@ class KMeans(
         self.max_size = max_size
         self.fixed_centers = fixed_centers
         self.memory_limit = memory_limit
+        self.checkpoint = checkpoint
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -208,10 +215,11 @@ class KMeans(
         if isinstance(engine, MergedEngine) and not (self.min_size is self.max_size is None):
             engine = engine.whole("min_size and max_size need all the rows at once")
         problem, held = self._problem(engine, space)
-        if one_of("estimate_k", self.estimate_k, (False, True, "split")):
-            run = self._fit_any_k(problem, space)
-        else:
-            run = self._fit_given_k(problem, space, rows, held)
+        with checkpointed(self, problem, rows, weights, space):
+            if one_of("estimate_k", self.estimate_k, (False, True, "split")):
+                run = self._fit_any_k(problem, space)
+            else:
+                run = self._fit_given_k(problem, space, rows, held)
         past = Past.of(run)
         if len(held):  # summaries describe a cluster by its rows, not by where it was held
             run.sums.move_to_means(past.means, np.ones(len(past.means), bool))
@@ -298,10 +306,13 @@ class KMeans(
         effort = self._effort(by_default=automatic)
         plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
         random = generator(self.random_state)
+        if problem.monitor.trail and self.random_state is None:
+            random = generator(problem.monitor.once("seed", lambda: int(random.integers(2**63))))
         canonical = not plan.numbered and (limits is None or are_alike(limits))
         if automatic and isinstance(engine, MergedEngine):
             request = Request(engine, k, random, self.n_local_trials, problem.monitor, held)
-            centers = start_from_sample(problem, plan, request, engine.sample_room())
+            from_sample = partial(start_from_sample, problem, plan, request, engine.sample_room())
+            centers = problem.monitor.once("sample", from_sample, random, whole=True)
             plan = Plan(k, lambda _: centers)
         run = finish(searched(problem, plan, random), canonical, space.as_stored)
         if len(run.centers) < k:

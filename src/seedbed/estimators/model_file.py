@@ -129,7 +129,8 @@ class _Packer:
             unsaved = callable(value) or isinstance(
                 value, np.random.Generator | np.random.RandomState
             )
-            if key in defaults and not (unsaved and key in model._fit_only):
+            # A checkpoint belongs to one fit, on one machine.
+            if key in defaults and key != "checkpoint" and not (unsaved and key in model._fit_only):
                 parameters[key] = self.pack(value, key)
         if parameters.get("device") == "cuda":  # the file may go to a machine without one
             parameters["device"] = "auto"

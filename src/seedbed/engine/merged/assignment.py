@@ -54,7 +54,7 @@ class MergedAssignment:
 
     def _change(self, call: Any, *arguments: Any) -> Changes:
         with self._layout.naming_files():
-            return self._keepers.change_and_add_up(call, self._centers, *arguments)[0]
+            return self._keepers.change_and_add_up(call, self._centers, *arguments)[0].tidied()
 
     def _add_up(self, call: Any, share: float) -> list[Any]:
         self._charge(share)

@@ -30,3 +30,18 @@ def add_totals(totals: Totals, places: np.ndarray, added: Totals) -> None:
             highs, lows = add_exactly(load_octet(sums, column), lows, load_octet(terms, column))
             store(sums, column, highs)
             store(sums, width + column, lows)
+
+
+@kernel
+def tidy_totals(totals: Totals) -> None:
+    """Leave in each low float only what the high one cannot hold."""
+    sums, tally = totals
+    for line in range(len(tally)):
+        for high, low in ((WEIGHT, WEIGHT_LOW), (ERROR, ERROR_LOW)):
+            tally[line, high], tally[line, low] = add_exactly(
+                tally[line, high], 0.0, tally[line, low]
+            )
+        for column in range(sums.shape[2]):
+            sums[line, 0, column], sums[line, 1, column] = add_exactly(
+                sums[line, 0, column], 0.0, sums[line, 1, column]
+            )

@@ -51,8 +51,9 @@ class _Floats:
 class Total:
     """The sum of one term from each part.
 
-    Floats are binned and whole numbers are exact. Anything else is added along a fixed binary
-    tree over the parts' numbers, as far as the parts at hand allow.
+    Floats are binned. Whole numbers, and objects that say `adds_in_any_order`, are simply added.
+    Anything else goes along a fixed binary tree over the parts' numbers, as far as those at hand
+    allow.
     """
 
     def __init__(self) -> None:
@@ -61,7 +62,9 @@ class Total:
         self._subtrees: dict[tuple[int, int], Any] = {}  #: by first part and number of parts
 
     def add(self, term: Any, number: int) -> None:
-        if not isinstance(term, int | float | np.ndarray | np.generic):
+        if getattr(term, "adds_in_any_order", False):
+            self._add_whole(term)
+        elif not isinstance(term, int | float | np.ndarray | np.generic):
             self._add_subtree(number, 1, term)
         elif (array := np.array(term, order="C")).dtype.kind == "f":
             self._floats.setdefault((array.shape, array.dtype.str), _Floats()).take([array])
