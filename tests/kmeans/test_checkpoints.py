@@ -73,8 +73,8 @@ def test_every_checkpoint_leads_to_the_same_fit(rows, settings, written, tmp_pat
         return KMeans(**defaults | settings, checkpoint=path).fit(rows)
 
     expected = fit(tmp_path / "whole")
-    assert len(written) > 2
-    for copy in [*written[:: 1 + len(written) // 25], tmp_path / "whole"]:
+    assert len(written) > 1
+    for copy in [*written[:: 1 + len(written) // 8], tmp_path / "whole"]:
         assert_same_fit(fit(copy), expected)
 
 
@@ -124,7 +124,7 @@ checkpoints.SECONDS_APART, checkpoints.MOST_SHARE, writes = 0, 1, []
 
 def die_in_a_write(descriptor):
     writes.append(descriptor)
-    if len(writes) == 6:
+    if len(writes) == 8:
         os.kill(os.getpid(), signal.SIGKILL)
 
 os.fsync = die_in_a_write

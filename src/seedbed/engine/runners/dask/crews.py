@@ -113,6 +113,7 @@ class ClusterCrew:
         self._hosts: dict[str, tuple[str, Any, Any]] = {}  #: address, future and actor, by name
         self._unannounced: set[int] = set()
         self._last_task = time.monotonic()
+        self.traffic = 0  #: bytes of arguments and answers so far
 
     def homes(self) -> list[str]:
         while homeless := [n for n, home in enumerate(self._homes) if home not in self._hosts]:
@@ -188,15 +189,17 @@ class ClusterCrew:
         for name, numbers in shares.items():
             seats = {n: self._seats[n] for n in self._unannounced.intersection(numbers)}
             share = errand._replace(order=errand.order.only(numbers))
+            self.traffic += len(message := pickle.dumps((share, numbers, seats)))
             with contextlib.suppress(RuntimeError):  # an actor that is known to be lost
-                calls[name] = self._hosts[name][2].receive(pickle.dumps((share, numbers, seats)))
+                calls[name] = self._hosts[name][2].receive(message)
             self._unannounced.difference_update(seats)
         return [self._reply(name, calls.get(name)) for name in shares]
 
     def _reply(self, name: str, call: Any) -> Reply | None:
         while call is not None and self._hosts[name][1].status == "finished":
             try:
-                return pickle.loads(call.result(timeout=0.25))
+                self.traffic += len(message := call.result(timeout=0.25))
+                return pickle.loads(message)
             except TimeoutError:
                 if call.done():
                     break
