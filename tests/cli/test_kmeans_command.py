@@ -206,3 +206,11 @@ def test_one_more_column_without_a_header_is_refused(run):
 
 def test_a_name_that_the_system_refuses_gets_one_line(run):
     assert "too long" in run(f"kmeans b.csv -k 2 --labels {'x' * 300}.csv", 2)
+
+
+def test_a_checkpoint_serves_the_same_command_and_no_other(run):
+    make_customers(500).to_csv("c.csv", index=False)
+    first = run("kmeans c.csv -k 3 --checkpoint kept --json")
+    assert run("kmeans c.csv -k 3 --checkpoint kept --labels out.csv --json") == first
+    assert "differs in n_clusters" in run("kmeans c.csv -k 4 --checkpoint kept", status=2)
+    assert "is an input" in run("kmeans c.csv -k 3 --checkpoint c.csv", status=2)

@@ -93,7 +93,9 @@ def kmeans(
     paths, others = expanded(files), []
     if validation and held_out is None:
         others = expanded([Path(validation)])
-    check_paths([*paths, user_points, fixed_centers, *others], [labels, centers], model, report, checkpoint)
+    check_paths(
+        [*paths, user_points, fixed_centers, *others], [labels, centers], model, report, checkpoint
+    )
     if k not in (None, "auto") and not (k.isdecimal() and int(k)):
         raise InputError(f"-k must be auto or a whole number, at least 1; got {k!r}")
     choose_k = k == "auto" or (k is None and user_points is None)

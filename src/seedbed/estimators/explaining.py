@@ -19,8 +19,8 @@ _KEPT_CELLS = 4_000_000
 
 def remember(X: Any, cells: int) -> Any:
     """The training rows, uncopied, or a weak reference to them."""
-    size = getattr(X, "size", cells)
-    if (cells if callable(size) else size) <= _KEPT_CELLS:  # a tensor's is a method
+    size = getattr(X, "size", None)  # a method of a tensor, and lazy or NaN in Dask
+    if (size if isinstance(size, int) else cells) <= _KEPT_CELLS:
         return X
     return weakref.ref(X) if type(X).__weakrefoffset__ else None
 

@@ -29,7 +29,7 @@ class Changes:
         return cls(0, np.empty(0, np.int64), zero_totals(0, width))
 
     def tidied(self) -> "Changes":
-        """With each high float the rounded sum, so that the order of the additions does not show."""
+        """Make each high float the rounded sum, so that the order of additions does not show."""
         self.totals = Totals(*map(plain, self.totals))
         tidy_totals(self.totals)
         return self
