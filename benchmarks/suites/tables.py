@@ -67,6 +67,17 @@ def command(name, with_labels, *options):
     )
 
 
+def streamed(limit, *options):
+    """The command under a memory limit, against itself in memory."""
+    words = "-m", "seedbed", "kmeans", csv_file("million"), "-k", K, "--threads", threads()
+    return Contest(
+        {
+            OURS: process(*words, *options, "--memory-limit", limit),
+            "in memory": process(*words, *options),
+        }
+    )
+
+
 def everything(name):
     outputs = ["--labels", "out.csv", "--model", "m.npz", "--report", "r.html"]
     outputs[1::2] = [CACHE / each for each in outputs[1::2]]
@@ -153,6 +164,10 @@ def comparisons():
             yield Comparison(group, name, target, partial(command, name, with_labels))
     unrefined = partial(command, "million", False, "--refine", "off")
     yield Comparison("command with --refine off", "million", 2, unrefined)
+    for limit in ("1GB", "300MB"):
+        for options in ((), ("--labels", CACHE / "labels.csv")):
+            case = limit + ", --labels" * bool(options)
+            yield Comparison("streamed command", case, 1 / 1.5, partial(streamed, limit, *options))
     for name in ("customers", "adult"):
         yield Comparison("-k auto with every output", name, 1, partial(everything, name))
     yield Comparison("start-up", "--help", 1, start_up)

@@ -89,7 +89,7 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
         limited = model.min_size is not None or model.max_size is not None
         labels = np.asarray(on_host(model.labels_))
         if engine.height != len(labels) or not (
-            limited or np.array_equal(on_host(engine.nearest(centers)), labels)
+            limited or np.array_equal(np.asarray(on_host(engine.nearest(centers))), labels)
         ):
             raise InputError("X must be the rows that the model was fitted to, in the same order")
     except ValueError:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.tables.cells import Spelling, Typed, Typist, kind_held
-from seedbed.tables.digests import Digest, decide
+from seedbed.tables.digests import Digest, chance_among, decide
 from seedbed.tables.files import Dialect
 from seedbed.tables.frames import is_text
 from seedbed.tables.reading import Picks, Source
@@ -23,6 +23,7 @@ from seedbed.tables.scanned.stored import Stored, TableCopy, files_of
 
 #: What a cell may take once it is encoded, beside copies of the table.
 _ENCODED_BYTES = 32
+_PLAIN = pa.int64(), pa.float64(), pa.timestamp("us")
 
 
 class TableScan(Scan):
@@ -37,8 +38,8 @@ class TableScan(Scan):
         files = [Watched(path) for path in paths]
         self._raw, self._spill, self._threads = Raw(files, dialect), Spill(), Threads()
         self._forms: dict[str, Any] = {"decimal": decimal, "dates": dates}
-        self._digests: dict[int, Digest] = {}
-        self._written: set[int] = set()  # the places of columns that are not empty
+        # For each column that is not empty: its plain types, or None, and a block with each.
+        self._seen: dict[int, dict[Any, Stored]] = {}
         self._blocks, self._rows_read = list[Stored](), 0
         for block in self._raw.blocks():
             if not self._blocks:
@@ -47,15 +48,14 @@ class TableScan(Scan):
             self._store(block)
         super().__init__(files, self._blocks)
         picks = self._picks
-        places = [at for at in picks.wanted if picks.header[at].strip() or at in self._written]
-        digests = {at: self._digests[at] for at in places if at in self._digests}
+        places = [at for at in picks.wanted if picks.header[at].strip() or at in self._seen]
+        digests = self._digests([at for at in places if is_text(self._raw.types[at])])
         spellings = decide(digests, picks.names, self.place, picks.as_text, **self._forms)
         self._copy = self._type_all(places, spellings)
         #: As `read_source` would give it, but with no rows.
         self.top = self._source([], [pa.nulls(0)] * len(picks.names), None)
         self.sample, self.notes = self.top.table, self.top.notes
         self.sample.attrs["notes"], self._copy.attrs = self.notes, self.sample.attrs
-        self._digests.clear()
 
     def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
         calls = [(place,) for place in places]
@@ -63,30 +63,46 @@ class TableScan(Scan):
         return dict(zip(places, answers, strict=True))
 
     def _store(self, block: Block) -> None:
-        """Plain columns are typed at once. Of all text, a digest is kept."""
+        """Plain columns are typed at once, though the whole column may call for something else."""
         last = self._blocks[-1] if self._blocks else None
         height, whole = block.height, block.kept.all()
         first, typist = last.first + last.height if last else 0, Typist([], **self._forms)
         above, self._rows_read = self._rows_read, self._rows_read + len(block.kept)
 
-        def examine(place: int) -> Any:
-            cells = block.columns[place] if whole else block.columns[place].filter(block.kept)
-            if cells.null_count < height:
-                self._written.add(place)
-            if not is_text(self._raw.types[place]):
-                return None
-            cells = cells if is_text(cells.type) else in_type(cells, pa.large_string())
-            typed = None if place in self._picks.as_text else typist.read_plain(cells)
-            known = self._digests.get(place)
-            digest = Digest.of(cells, first, typed and typed.values, known.chance if known else 1)
-            self._digests[place] = known.joined(digest) if known else digest
-            return typed and typed.values
-
-        plain = self._each(examine, self._picks.wanted, height)
         cells = {str(place): cells for place, cells in enumerate(block.columns)}
         span = self._spill.put(cells | ({} if whole else {"kept": block.kept}), block.files[0].name)
         self._blocks.append(stored := Stored(first, height, above, block.files, span))
-        self._add_values(stored, plain)
+
+        def read_plain(place: int) -> Any:
+            cells = block.columns[place] if whole else block.columns[place].filter(block.kept)
+            typed = None
+            if is_text(cells.type) and place not in self._picks.as_text:
+                typed = typist.read_plain(cells)
+            if cells.null_count < height:
+                self._seen.setdefault(place, {}).setdefault(typed and typed.values.type, stored)
+            return typed and typed.values
+
+        self._add_values(stored, self._each(read_plain, self._picks.wanted, height))
+
+    def _digests(self, places: list[int]) -> dict[int, Digest]:
+        """Of a column that is plain throughout, a block of each type is enough."""
+        digests, chance = dict[int, Digest](), chance_among(self._firsts[-1])
+        samples = {}
+        for place in places:
+            seen = self._seen.get(place, {pa.int64(): self._stores[0]})
+            if None not in seen and (len(seen) == 1 or pa.timestamp("us") not in seen):
+                samples[place] = [stored.first for stored in seen.values()]
+
+        def add(stored: Stored, raw: Any, values: Any, place: int) -> None:
+            plain = values[place] if values[place].type in _PLAIN else None
+            new = Digest.of(_text(raw, place), stored.first, plain, chance * (place not in samples))
+            digests[place] = digests[place].joined(new) if place in digests else new
+
+        for stored in self._stores:
+            due = [at for at in places if at not in samples or stored.first in samples[at]]
+            both = self._spill.get(stored.cells), stored.load(self._spill, due)
+            self._each(functools.partial(add, stored, *both), due, stored.height)
+        return dict(sorted(digests.items()))
 
     def _add_values(self, stored: Stored, values: dict[int, Any]) -> None:
         if found := {str(place): each for place, each in values.items() if each is not None}:
@@ -125,9 +141,7 @@ class TableScan(Scan):
         return TableCopy(self._spill, self._picks, empty, gapped)
 
     def _retype(self, stored: Stored, raw: Any, hows: Any, place: int) -> Typed | InputError:
-        cells, picks = raw[str(place)], self._picks
-        cells = cells.filter(raw["kept"]) if "kept" in raw else cells
-        cells = cells if is_text(cells.type) else in_type(cells, pa.large_string())
+        cells, picks = _text(raw, place), self._picks
         if place in picks.as_text:
             return Typed(_chunked(picks.untyped(place, cells, hows[place].has_regions)))
         try:
@@ -164,6 +178,12 @@ class TableScan(Scan):
             yield self._source(runs, list(cells.values()), rows)
 
 
+def _text(raw: dict[str, Any], place: int) -> Any:
+    """A stored column's rows of data."""
+    cells = raw[str(place)].filter(raw["kept"]) if "kept" in raw else raw[str(place)]
+    return cells if is_text(cells.type) else in_type(cells, pa.large_string())
+
+
 def _chunked(values: Any) -> Any:
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
@@ -172,4 +192,4 @@ def _is_read(values: Any, how: Spelling) -> bool:
     """Whether values that were typed as plain are what the whole column calls for."""
     if values.type == pa.float64():
         return how.kind == "number" and how.form != ","
-    return values.type in (pa.int64(), pa.timestamp("us")) and kind_held(values) == how.kind
+    return values.type in _PLAIN and kind_held(values) == how.kind
