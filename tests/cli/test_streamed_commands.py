@@ -168,13 +168,13 @@ def test_glrm(run):
 
 
 def test_no_room_for_the_labels_leaves_the_earlier_ones(run):
-    np.save("x.npy", np.random.default_rng(0).random((4000, 8)))
-    run("kmeans x.npy -k 2 --labels out.csv --memory-limit 200kB")
+    np.save("x.npy", np.random.default_rng(0).random((400, 200)))
+    run("kmeans x.npy -k 2 --labels out.csv --memory-limit 500kB")
     earlier, names = Path("out.csv").read_bytes(), set(Path().iterdir())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) - 9999, limits[1]))
     try:
-        message = run("kmeans x.npy -k 2 --labels out.csv --memory-limit 200kB", 2)
+        message = run("kmeans x.npy -k 2 --labels out.csv --memory-limit 500kB", 2)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "cannot write out.csv" in message
@@ -189,3 +189,10 @@ def test_on_a_cluster(run, client):
     run(f"predict m.npz shards --labels p.csv {there}")
     assert_same_files("a.csv", "b.csv")
     assert_same_files("a.csv", "p.csv")
+
+
+def test_the_device_is_passed_on(run):
+    run("kmeans c.csv -k 2 --device cpu --model m.npz")
+    for words in ("kmeans c.csv", "canopy c.csv", "predict m.npz c.csv"):
+        assert "device must be one of" in run(f"{words} --device tpu", 2)
+        assert "or one .npy file" in run(f"{words} --device cuda {SMALL}", 2)

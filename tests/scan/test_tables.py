@@ -68,7 +68,7 @@ def customers(height=900):
 def test_types_that_show_late(tmp_path, name, saving):
     customers().to_csv(path := tmp_path / name, index=False, **saving)
     expected = read_table(path)
-    assert assert_scanned(path, expected).sample.attrs == expected.attrs
+    assert assert_scanned(path, expected).whole().attrs == expected.attrs
 
 
 def test_choices_and_margins(tmp_path):

@@ -71,7 +71,7 @@ def canopy(
     threads: options.Threads = None,
     json: options.Json = False,
     *,
-    scale: options.Scale,
+    scale: options.ScaleAndDevice,
     reading: options.Reading,
 ) -> None:
     """Sort rows into overlapping canopies.
@@ -92,7 +92,8 @@ def canopy(
         from seedbed.tables.writing import write_table
 
         fitted = Canopy(loose, tight, metric=metric, members=members, shuffle=shuffle)
-        fitted.set_params(columns=column if rows.source else None, n_jobs=threads)
+        fitted.set_params(columns=column if rows.source else None)
+        fitted.set_params(device=scale.device, n_jobs=threads)
         scaled = rows.is_table if standardize is None else standardize
         fitted.set_params(standardize=scaled, memory_limit=scale.memory_limit, random_state=seed)
         fitted.fit(_measured(rows, metric, reading, threads))

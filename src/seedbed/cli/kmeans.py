@@ -85,7 +85,7 @@ def kmeans(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     *,
-    scale: options.Scale,
+    scale: options.ScaleAndDevice,
     reading: options.Reading,
 ) -> None:
     """Cluster the rows of files with k-means, and say what sets each cluster apart."""
@@ -132,6 +132,7 @@ def kmeans(
         fixed_centers=fixed,
         memory_limit=scale.memory_limit if rows.streamed else None,
         checkpoint=checkpoint,
+        device=scale.device,
         n_jobs=threads,
         random_state=seed,
     )

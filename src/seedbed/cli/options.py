@@ -129,6 +129,8 @@ class Scale:
         Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the files."),
     ] = None
 
+    device = "auto"
+
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
         if self.scheduler is None:
@@ -144,6 +146,11 @@ class Scale:
             raise InputError(f"cannot reach a scheduler at {self.scheduler}: {error}") from None
         with client:
             yield
+
+
+@dataclasses.dataclass(frozen=True)
+class ScaleAndDevice(Scale):
+    device: Annotated[str, Option(metavar="cpu|cuda", help="Default: the CPU.")] = "auto"
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:

@@ -34,7 +34,7 @@ def predict(
     as_json: options.Json = False,
     threads: options.Threads = None,
     *,
-    scale: options.Scale,
+    scale: options.ScaleAndDevice,
     reading: options.Reading,
 ) -> None:
     """Put new rows in a saved model's clusters or canopies, or embed and fill them."""
@@ -52,6 +52,10 @@ def predict(
         outputs = "--embedding and --filled" if kind == "GLRM" else "--labels"
         raise InputError(f"{model} holds a {kind} model, which writes only {outputs}")
     fitted.set_params(n_jobs=threads, memory_limit=scale.memory_limit)
+    if kind != "GLRM":
+        fitted.set_params(device=scale.device)
+    elif scale.device not in ("auto", "cpu"):
+        raise InputError("a GLRM model runs only on the CPU")
     if kind == "KMeans":
         _cluster(fitted, Rows.read_for(fitted, paths, reading, scale), labels, as_json)
     elif kind == "Canopy":

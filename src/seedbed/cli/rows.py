@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -121,10 +120,12 @@ def local(values: Any) -> Any:
         return values
     import numpy as np
 
-    with tempfile.TemporaryFile() as file:
+    from seedbed.core.scratch import scratch_file, write_all
+
+    with scratch_file() as file:
         for first in range(0, values.numblocks[0], _BLOCKS_AT_ONCE):
-            file.write(np.ascontiguousarray(values.blocks[first : first + _BLOCKS_AT_ONCE]).data)
-        file.flush()
+            run = np.ascontiguousarray(values.blocks[first : first + _BLOCKS_AT_ONCE])
+            write_all(file, run.data)
         return np.memmap(file, values.dtype, "r", shape=values.shape)
 
 
@@ -158,7 +159,18 @@ class Rows:
             if not (streamed or paths[1:] or reading.gives_array(paths[0], as_table, **choices)):
                 source = reading.read(paths[0], **choices)
                 return cls(paths, source.table, len(source.table), source, source)
-            if streamed and scale == Scale():
+            if streamed and scale and scale.device == "cuda":
+                is_array = is_array_file(paths[0]) and reading.gives_array(paths[0], as_table)
+                if paths[1:] or scale.scheduler or not is_array:
+                    raise InputError(
+                        "--device cuda needs rows that fit in this machine's memory, or one .npy "
+                        "file, and no --scheduler"
+                    )
+                from seedbed.tables.formats import load_array
+
+                scan = reading.scan(paths, name, **choices)  # the card streams from the map
+                return cls(paths, load_array(paths[0]), scan.shape[0], scan)
+            if streamed and scale and not (scale.memory_limit or scale.scheduler):
                 notice(f"{name} may not fit in memory, so the rows are streamed from disk")
             scan = reading.scan(paths, name, as_table=as_table, **choices)
         top = getattr(scan, "top", None)

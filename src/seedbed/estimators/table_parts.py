@@ -1,7 +1,7 @@
 """What a `TableSpace` does with a table that is in parts: scanned files, or a Dask frame."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 
 from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.space import Prepared
-from seedbed.tables.columns import GAP, UNSEEN
-from seedbed.tables.encoding import Encoded
+from seedbed.tables.columns import UNSEEN
+from seedbed.tables.encoding import Encoded, LearntParts, NewParts
 from seedbed.tables.kinds import is_parted_table
 from seedbed.tables.surveys import by_part, placing_rows
 from seedbed.tables.vectors import ROWS_JUDGED_BY, embedding_in, may_hold_lists, vectors_of
@@ -18,7 +18,7 @@ from seedbed.tables.vectors import ROWS_JUDGED_BY, embedding_in, may_hold_lists,
 if TYPE_CHECKING:
     from seedbed.estimators.table_space import TableSpace
 
-Encode = Callable[[Part], Encoded]
+Encode = LearntParts | NewParts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,14 +37,9 @@ def named_rows(part: Part, space: "TableSpace") -> pd.DataFrame:
     return space._named(part.rows(), "rows")
 
 
-def _gap_masks(space: "TableSpace", encoded: Encoded) -> list[np.ndarray]:
-    columns = space.encoding.by_column(encoded)
-    return [values == GAP if each.has_levels else np.isnan(values) for each, values in columns]
-
-
 def _count(part: Part, space: "TableSpace", encode: Encode) -> tuple[np.ndarray, np.ndarray]:
     encoded = encode(part)
-    gaps = [np.count_nonzero(mask) for mask in _gap_masks(space, encoded)]
+    gaps = [np.count_nonzero(mask) for mask in space.encoding.gap_masks(encoded)]
     return np.array(gaps), np.count_nonzero(encoded.codes == UNSEEN, axis=0)
 
 
@@ -66,11 +61,11 @@ def prepare_parts(space: "TableSpace", runner: Runner, encode: Encode | None) ->
 
 
 def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any, labels: Any) -> Any:
-    encoded, totals = encode(part), np.zeros((len(space.centers), len(space.encoding.columns)))
-    masks = _gap_masks(space, encoded)
+    masks = encode.gap_masks(part)
+    totals = np.zeros((len(space.centers), len(masks)))
     if len(rows := np.flatnonzero(np.logical_or.reduce(masks))):
         if labels is None:
-            some = Encoded(*(each[rows] for each in encoded))
+            some = Encoded(*(each[rows] for each in encode(part)))
             matrix = space._matrix(some, part.threads, space.sparse)
             labels = space.open(matrix, None, part.threads).nearest(space.centers)
         else:
@@ -90,14 +85,14 @@ def gap_weights(space: "TableSpace", table: PreparedParts, labels: Any, weights:
     return sum(table.table.ask(_gap_weights, space, table.encode, each=each))
 
 
-def _has_gap(part: Part, space: "TableSpace", encode: Encode) -> np.ndarray:
-    return np.logical_or.reduce(_gap_masks(space, encode(part)))
+def _has_gap(part: Part, encode: Encode) -> np.ndarray:
+    return np.logical_or.reduce(encode.gap_masks(part))
 
 
 def rows_with_gaps(table: Any) -> list[np.ndarray]:
     """Of rows as `KMeans` prepared them, as indices or masks."""
     if isinstance(table, PreparedParts) and table.filled:
-        return [np.asarray(table.table.collect(_has_gap, table.space, table.encode, dtype=bool))]
+        return [np.asarray(table.table.collect(_has_gap, table.encode, dtype=bool))]
     return list(getattr(table, "gaps", {}).values())
 
 

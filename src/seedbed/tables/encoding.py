@@ -1,7 +1,7 @@
 """How a table's rows become numbers and level codes, and come back."""
 
-import functools
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from seedbed.tables.learning import Wishes, learn_in_memory
 from seedbed.tables.names import find_columns
 from seedbed.tables.surveys import (
     Recipe,
+    gaps_of,
     learn_over_parts,
     numbered,
     retyped,
@@ -77,15 +78,12 @@ class Encoding:
     @classmethod
     def learn_parts(
         cls, runner: Runner, weights: np.ndarray | None = None, **choices: Any
-    ) -> tuple[Self, Callable[[Part], Encoded]]:
+    ) -> tuple[Self, "LearntParts"]:
         """As `learn`, for parts that are pandas tables. It gives a function that encodes one."""
         wishes = Wishes(as_frame(runner.sample).columns.tolist(), **choices)
         answers, recipes = learn_over_parts(runner, weights, wishes)
         encoding = cls(*wishes.sorted_out(answers))
-        return encoding, functools.partial(encoding._encode_learnt, recipes)
-
-    def _encode_learnt(self, recipes: list[Recipe], part: Part) -> Encoded:
-        return self._gather(values_of(part, recipes), part.threads)
+        return encoding, LearntParts(encoding, recipes)
 
     def encode(self, table: Any, what: str = "the table") -> Encoded:
         """New rows, matched by column name and level label. Other columns are not looked at."""
@@ -106,7 +104,7 @@ class Encoding:
             Threads(1),
         )
 
-    def part_encoder(self, runner: Runner) -> Callable[[Part], Encoded]:
+    def part_encoder(self, runner: Runner) -> "NewParts":
         """`encode` for these parts. Numbers and dates written as text are read one way in all."""
         sample = as_frame(runner.sample)
         places = find_columns(self.names, sample.columns.tolist())
@@ -115,13 +113,7 @@ class Encoding:
             for place, column in zip(places, self.columns, strict=True)
             if not column.has_levels and sample.dtypes.iloc[place].kind == "O"
         ]
-        return functools.partial(self._encode_new, spellings_of(runner, written, expected=True))
-
-    def _encode_new(self, spellings: dict[int, Any], part: Part) -> Encoded:
-        frame = numbered(part)
-        for place, how in spellings.items():
-            frame.isetitem(place, retyped(frame.iloc[:, place], how).array)
-        return self.encode(frame)
+        return NewParts(self, spellings_of(runner, written, expected=True))
 
     def _gather(self, values: list[np.ndarray], threads: Threads) -> Encoded:
         height = len(values[0])
@@ -163,12 +155,13 @@ class Encoding:
             frame.isetitem(place, cells.array)
         return like(frame, table)
 
+    def gap_masks(self, encoded: Encoded) -> Iterator[np.ndarray]:
+        for column, values in self.by_column(encoded):
+            yield values == GAP if column.has_levels else np.isnan(values)
+
     def gap_rows(self, encoded: Encoded) -> dict[int, np.ndarray]:
         """The rows without a value, for each place in `columns` that has any."""
-        found = (
-            np.flatnonzero(values == GAP if column.has_levels else np.isnan(values))
-            for column, values in self.by_column(encoded)
-        )
+        found = map(np.flatnonzero, self.gap_masks(encoded))
         return {place: rows for place, rows in enumerate(found) if len(rows)}
 
     def gaps(self, encoded: Encoded) -> dict[Any, int]:
@@ -198,3 +191,34 @@ class Encoding:
             if column.has_levels and column.mode not in range(len(column.levels)):
                 raise ValueError(f"the commonest level of {column.name!r} is not among its levels")
         return cls(columns, dict(manifest["left_out"]))
+
+
+@dataclass
+class LearntParts:
+    """Encodes a part of the table that was learnt from."""
+
+    encoding: Encoding
+    recipes: list[Recipe]
+
+    def __call__(self, part: Part) -> Encoded:
+        return self.encoding._gather(values_of(part, self.recipes), part.threads)
+
+    def gap_masks(self, part: Part) -> list[np.ndarray]:
+        return gaps_of(part, self.recipes)
+
+
+@dataclass
+class NewParts:
+    """Encodes a part of another table."""
+
+    encoding: Encoding
+    spellings: dict[int, Any]
+
+    def __call__(self, part: Part) -> Encoded:
+        frame = numbered(part)
+        for place, how in self.spellings.items():
+            frame.isetitem(place, retyped(frame.iloc[:, place], how).array)
+        return self.encoding.encode(frame)
+
+    def gap_masks(self, part: Part) -> list[np.ndarray]:
+        return list(self.encoding.gap_masks(self(part)))

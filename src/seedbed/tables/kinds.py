@@ -2,6 +2,9 @@
 
 from typing import Any
 
+#: In the `attrs` of a runner's sample: the columns known to be just text, each with its note.
+TYPED = "typed"
+
 
 def is_table(rows: Any) -> bool:
     """Whether this is a pandas, polars or Arrow table, or another that speaks Arrow."""

@@ -15,6 +15,7 @@ from seedbed.tables.cells import Spelling, Typist
 from seedbed.tables.columns import kind_of
 from seedbed.tables.digests import Digest, chance_among, decide
 from seedbed.tables.frames import as_text, to_series
+from seedbed.tables.kinds import TYPED
 from seedbed.tables.learning import Learnt, Wishes, holds_lists
 from seedbed.tables.tallies import Stretch
 
@@ -29,9 +30,10 @@ class Recipe(NamedTuple):
     spelling: Spelling | None = None
     code_of: dict[Any, int] | None = None
 
-    def stretch(self, frame: pd.DataFrame, weights: np.ndarray | None = None) -> Stretch:
-        cells, spelling = frame.iloc[:, self.place], self.spelling
-        if spelling is None and kind_of(cells) == "text":  # a gap can make objects of booleans
+    def stretch(self, columns: list[pd.Series], weights: np.ndarray | None = None) -> Stretch:
+        cells, spelling = columns[self.place], self.spelling
+        if spelling is None and kind_of(cells) == "text" != self.kind:
+            # A gap can make objects of booleans.
             spelling = Spelling("text" if self.kind == "category" else self.kind)
         return Stretch(cells.name, cells if spelling is None else retyped(cells, spelling), weights)
 
@@ -39,6 +41,10 @@ class Recipe(NamedTuple):
 def numbered(part: Part) -> pd.DataFrame:
     """The part's table, indexed by the rows' numbers among all rows."""
     return part.rows().set_axis(pd.RangeIndex(part.first, part.first + part.height))
+
+
+def _columns(part: Part) -> list[pd.Series]:
+    return [cells for _, cells in numbered(part).items()]
 
 
 def retyped(cells: pd.Series, how: Spelling) -> pd.Series:
@@ -99,13 +105,18 @@ def spellings_of(
 
 
 def _tallies(part: Part, asked: Mapping[Recipe, Any], weights: Any) -> list[Any]:
-    frame = numbered(part)
-    return _by_column(part, lambda recipe: asked[recipe](recipe.stretch(frame, weights)), asked)
+    columns = _columns(part)
+    return _by_column(part, lambda recipe: asked[recipe](recipe.stretch(columns, weights)), asked)
 
 
 def values_of(part: Part, recipes: list[Recipe]) -> list[np.ndarray]:
-    frame = numbered(part)
-    return _by_column(part, lambda recipe: recipe.stretch(frame).values(recipe.code_of), recipes)
+    columns = _columns(part)
+    return _by_column(part, lambda recipe: recipe.stretch(columns).values(recipe.code_of), recipes)
+
+
+def gaps_of(part: Part, recipes: list[Recipe]) -> list[np.ndarray]:
+    columns = _columns(part)
+    return [np.asarray(recipe.stretch(columns).series.array.isna()) for recipe in recipes]
 
 
 def learn_over_parts(
@@ -114,13 +125,16 @@ def learn_over_parts(
     """An answer for each column, and recipes for those that are used. It takes 1 to 5 passes."""
     series = dict(enumerate(cells for _, cells in runner.sample.items()))
     kinds = {at: kind_of(cells) for at, cells in series.items() if at not in wishes.ignored}
-    texts = [place for place, kind in kinds.items() if kind == "text"]
+    known = runner.sample.attrs.get(TYPED, {})
+    notes = {at: known[name] for at, name in enumerate(wishes.names) if name in known}
+    texts = [place for place, kind in kinds.items() if kind == "text" and place not in notes]
     spellings = spellings_of(runner, texts, wishes.forced)
     answers: list[Learnt | str] = ["lists" if at in kinds else "ignored" for at in series]
     asking, recipes = {}, []
     for place, kind in kinds.items():
-        if (how := spellings.get(place)) or kind != "text":
-            recipe, note = Recipe(place, how.kind if how else kind, how), how.note if how else ""
+        if (how := spellings.get(place)) or place not in texts:
+            recipe = Recipe(place, how.kind if how else kind, how)
+            note = how.note if how else notes.get(place, "")
             asking[recipe] = wishes.learn(place, recipe.kind, series[place].dtype, note)
     tallies, each = dict.fromkeys(asking), by_part(runner, weights)
     while True:

@@ -61,7 +61,7 @@ class VectorFile(Watched):
             for batch in parquet.batches(reader, [group], [self._column]):
                 rows = as_matrix(self._column, batch[0], self.width, lambda at: f"row {first + at}")  # noqa: B023
                 self._spill.write(
-                    self._offset + first * self._row_bytes, rows.view("u1"), self.name
+                    self._offset + first * self._row_bytes, rows.view("u1").data, self.name
                 )
                 first += len(rows)
 

@@ -1,31 +1,19 @@
 """A working copy of what was costly to parse. It has no name, so no killed job leaves one."""
 
-import contextlib
 import mmap
 import os
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from seedbed.core.errors import InputError
+from seedbed.core.scratch import naming_the_folder, scratch_file, scratch_folder, write_all
 
 Span = tuple[int, int]  #: an offset and a size
-
-
-@contextlib.contextmanager
-def _copying(what: Any) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot keep a working copy of {what} in {tempfile.gettempdir()}: "
-            f"{error.strerror}; name another folder in TMPDIR"
-        ) from None
 
 
 def _mapped(file: Any, offset: int, size: int) -> memoryview:
@@ -59,15 +47,15 @@ class SharedSpill:
 
 class Spill(SharedSpill):
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = scratch_file()
         self._lock, self._path = threading.Lock(), ""
         weakref.finalize(self, self._file.close)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Other processes need a name, so the first to ask gets a copy with one."""
-        with self._lock, _copying("the files"):
+        with self._lock, naming_the_folder("a copy for the workers"):
             if not self._path:
-                handle, path = tempfile.mkstemp(prefix="seedbed-")
+                handle, path = tempfile.mkstemp(prefix="seedbed-", dir=scratch_folder())
                 weakref.finalize(self, _remove, path, os.getpid())
                 with open(handle, "wb") as named:
                     self._file.seek(0)
@@ -80,15 +68,17 @@ class Spill(SharedSpill):
 
     def write(self, offset: int, data: Any, of: Any) -> None:
         """`of` names the file that is being copied."""
-        left = memoryview(data).cast("B")
-        with self._lock, _copying(of):
+        with self._lock:
             self._file.seek(offset)
-            while left:
-                left = left[self._file.write(left) :]
+            write_all(self._file, data, f"a working copy of {of}")
 
     def put(self, columns: dict[str, Any], of: Any) -> Span:
-        table = pa.table(columns)
-        with self._lock, _copying(of), open(self._file.fileno(), "wb", closefd=False) as file:
+        table, what = pa.table(columns), f"a working copy of {of}"
+        with (
+            self._lock,
+            naming_the_folder(what),
+            open(self._file.fileno(), "wb", closefd=False) as file,
+        ):
             offset = file.seek(0, os.SEEK_END)
             with pa.ipc.new_stream(file, table.schema) as writer:
                 writer.write_table(table)

@@ -47,7 +47,6 @@ class TableCopy:
     picks: Picks
     typed: dict[int, Typed]  #: by place; with no rows, in a type that suits all of them
     gapped: set[int]
-    attrs: dict[Any, Any] = field(default_factory=dict)
 
     def values(self, runs: list[Run]) -> dict[int, Any]:
         types = {place: each.values.type for place, each in self.typed.items()}
@@ -55,7 +54,11 @@ class TableCopy:
         for stored, first, height in runs:
             for place, values in stored.load(self.spill, types).items():
                 chunks[place] += in_type(values.slice(first, height), types[place]).chunks
-        return {place: pa.chunked_array(chunks[place], dtype) for place, dtype in types.items()}
+        # Copied, so that rows that are kept hold no map, with its pages and file handle.
+        return {
+            place: pa.chunked_array([pa.concat_arrays(each)] if each else [], types[place])
+            for place, each in chunks.items()
+        }
 
     def as_if_whole(self, table: pd.DataFrame) -> pd.DataFrame:
         """A gap anywhere in a column changes its dtype in pandas."""
@@ -69,5 +72,4 @@ class TableCopy:
         for file in files_of(runs):
             file.check()
         table = self.picks.table(self.values(runs), sum(run[2] for run in runs))
-        self.as_if_whole(table).attrs = self.attrs
-        return table
+        return self.as_if_whole(table)

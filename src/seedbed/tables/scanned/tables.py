@@ -14,6 +14,7 @@ from seedbed.tables.cells import Spelling, Typed, Typist, kind_held
 from seedbed.tables.digests import Digest, chance_among, decide
 from seedbed.tables.files import Dialect
 from seedbed.tables.frames import is_text
+from seedbed.tables.kinds import TYPED
 from seedbed.tables.reading import Picks, Source
 from seedbed.tables.scanned.paths import Watched
 from seedbed.tables.scanned.raw import Block, Raw, in_type
@@ -21,8 +22,8 @@ from seedbed.tables.scanned.series import Piece, Run, Scan
 from seedbed.tables.scanned.spill import Spill
 from seedbed.tables.scanned.stored import Stored, TableCopy, files_of
 
-#: What a cell may take once it is encoded, beside copies of the table.
-_ENCODED_BYTES = 32
+#: What a cell may take once it is encoded, beside the table.
+_ENCODED_BYTES = 16
 _PLAIN = pa.int64(), pa.float64(), pa.timestamp("us")
 
 
@@ -55,7 +56,12 @@ class TableScan(Scan):
         #: As `read_source` would give it, but with no rows.
         self.top = self._source([], [pa.nulls(0)] * len(picks.names), None)
         self.sample, self.notes = self.top.table, self.top.notes
-        self.sample.attrs["notes"], self._copy.attrs = self.notes, self.sample.attrs
+        texts = {
+            picks.names[at]: how.note
+            for at, how in spellings.items()
+            if how.kind == "text" and at not in picks.as_text
+        }
+        self.sample.attrs |= {"notes": self.notes, TYPED: texts}
 
     def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
         calls = [(place,) for place in places]
@@ -132,7 +138,7 @@ class TableScan(Scan):
                     gapped.add(place)
                 if place in spellings and types[place] != pa.float64():
                     types[place] = pa.large_string() if is_text(each.type) else each.type
-        self._row_bytes = 2 * size // self._firsts[-1] + _ENCODED_BYTES * max(1, len(places))
+        self._row_bytes = size // self._firsts[-1] + _ENCODED_BYTES * max(1, len(places))
         hows = {place: spellings.get(place, Spelling()) for place in places}
         empty = {
             at: Typed(pa.nulls(0, types[at]), how.note, at in plain, how.unit, how.form)
@@ -159,6 +165,11 @@ class TableScan(Scan):
         source = self._picks.source(typed, height, notes, cells, rows, self._raw.separator)
         self._copy.as_if_whole(source.table)
         return source
+
+    def whole(self) -> Any:
+        table = super().whole()
+        table.attrs = {key: self.sample.attrs[key] for key in ("units", "notes")}
+        return table
 
     def _piece(self, runs: list[Run]) -> Piece:
         read = functools.partial(self._copy.read, runs)
