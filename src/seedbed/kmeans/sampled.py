@@ -1,10 +1,12 @@
 """A start for rows that are costly to read: a whole fit of a weighted sample, made in memory."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from seedbed.core.progress import Monitor, Progress
+from seedbed.engine.merged.cover import MergedCover
 from seedbed.engine.passes import Engine
 from seedbed.kmeans.fit import Plan, searched
 from seedbed.kmeans.problem import Problem
@@ -17,6 +19,8 @@ _FEWEST_PER_CENTER = 8
 #: A sample finds the small far groups if it was drawn by a cost within this factor of the fit's.
 _ROUGHNESS = 8
 _MOST_ROUNDS = 4
+#: Iterations on a sample end when under this share of it moves: the rest would fit its noise.
+_SETTLED = 0.002
 
 
 def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int) -> np.ndarray:
@@ -45,19 +49,39 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
 
     monitor = Monitor(pass_on) if problem.monitor.listeners else Monitor()
     small = replace(problem, engine=sample, monitor=monitor, _totss=None)
+    if sample.height < engine.height:
+        small.least_moves = max(1, int(_SETTLED * sample.height))
     run = searched(small, plan._replace(start=start), request.random)
     return run.centers[run.centers[:, 0] < np.inf]
 
 
 def _seeded_sample(request: Request, size: int) -> tuple[Engine, list[np.ndarray]]:
-    """Draw again, by distance from the last sample's seeds, while those are much the better."""
-    cover, rounds = request.begin()[0], 0
+    """Draw by distance from a few rows, the anchors. Draw again while seeds make better ones."""
+    engine, rounds = request.engine, 0
+    cover = cast(MergedCover, engine.start_cover(request.n_clusters))
+    cover.add(engine.take(anchors := engine.draw(request.random.random(1))))
     while True:
-        rows, weights = request.stand_ins(cover, size)
-        sample = request.engine.subset(rows, weights)
+        rows, weights = _topped_up(cover, anchors, size, *request.stand_ins(cover, size))
+        sample = engine.subset(rows, weights)
         seeds = choose_centers(automatic, request._replace(engine=sample))
-        cost = np.average(sample.squares_to(seeds, sample.nearest(seeds)), weights=weights)
-        if (rounds := rounds + 1) == _MOST_ROUNDS or cost * _ROUGHNESS >= cover.mean_square():
+        squares = sample.squares_to(seeds, labels := sample.nearest(seeds))
+        is_fine = np.average(squares, weights=weights) * _ROUGHNESS >= cover.mean_square()
+        if (rounds := rounds + 1) == _MOST_ROUNDS or is_fine:
             return sample, [seeds]
+        by_nearness = np.argsort(squares, kind="stable")
+        nearest = by_nearness[np.unique(labels[by_nearness], return_index=True)[1]]
+        points, anchors = sample.take(nearest), np.append(anchors, rows[nearest])
         del sample
-        cover.add(seeds)
+        cover.add(points)
+
+
+def _topped_up(
+    cover: MergedCover, anchors: np.ndarray, size: int, rows: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A small, tight group is seldom drawn once it has an anchor, so that takes what is missing."""
+    owned = cover.weights_owned()
+    weights = weights * (owned.sum() / (size // 2))
+    missing = owned - np.bincount(cover.owners_of(rows), weights, len(owned))
+    short = missing > 0
+    rows, places = np.unique(np.append(rows, anchors[short]), return_inverse=True)
+    return rows, np.bincount(places, np.append(weights, missing[short]))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seedbed.engine.merged.opening import Resident, Scaling, by_part, locate, plain
-from seedbed.engine.parts import Part
+from seedbed.engine.parts import Call, Part
 from seedbed.engine.passes import Picks, Pool
 from seedbed.engine.runners.memory import in_memory
 from seedbed.engine.shards.cover import pool_limit
@@ -53,6 +53,9 @@ class PartCover:
 
     def squares_of(self, rows: np.ndarray) -> np.ndarray:
         return self._squares[rows]
+
+    def owners_of(self, rows: np.ndarray) -> np.ndarray:
+        return self._owners[rows]
 
     def weights_owned(self, size: int) -> tuple[np.ndarray]:
         weights = self._resident.store.weights
@@ -135,9 +138,16 @@ class MergedCover:
             return np.empty(0)
         if self._watched and np.isin(rows, self._watched.rows).all():
             return self._watched.squares[np.searchsorted(self._watched.rows, rows)]
+        return self._look_up(PartCover.squares_of, rows)
+
+    def owners_of(self, rows: np.ndarray) -> np.ndarray:
+        """The number of each row's nearest centre."""
+        return self._look_up(PartCover.owners_of, rows)
+
+    def _look_up(self, call: Call, rows: np.ndarray) -> np.ndarray:
         self._send()
         each, back = self._layout.split(rows)
-        return np.concatenate(list(self._keepers.ask(PartCover.squares_of, each=each)))[back]
+        return np.concatenate(list(self._keepers.ask(call, each=each)))[back]
 
     def weights_owned(self) -> np.ndarray:
         self._send()

@@ -4,7 +4,6 @@ Of the memory limit, a half keeps rows and per-row state between passes, a third
 and the rest is for the part in hand and the one being read.
 """
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -59,16 +58,8 @@ class DiskPart:
         left = self._room.allowance * self._share - self._size - 64 * self.height
         return int(max(_BOUND_BYTES * self.height, min(left, 1 << 40)))
 
-    def _fetch(self, coming: "Future[Any]") -> None:
-        try:
-            coming.set_result(self._read())
-        except BaseException as error:
-            coming.set_exception(error)
-
     def start_reading(self) -> None:
-        if self._coming is None:
-            self._coming = coming = Future[Any]()
-            threading.Thread(target=self._fetch, args=(coming,), daemon=True).start()
+        self._coming = self._coming or self._room.reader.submit(self._read)
 
     def rows(self) -> Any:
         coming, then, self.on_reading = self._coming, self.on_reading, None

@@ -6,6 +6,7 @@ import pickle
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Room:
 
     def __init__(self, allowance: float, for_rows: float) -> None:
         self.allowance, self.for_rows = allowance, for_rows
+        self.reader = ThreadPoolExecutor(1)  # its thread ends when this is dropped
         self._used = {"rows": 0, "state": 0}
         self._lock = threading.RLock()  # finalizers can run inside it
         self._shelf: _Shelf | None = None

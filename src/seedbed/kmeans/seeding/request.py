@@ -28,9 +28,10 @@ class Request(NamedTuple):
         return cover, list(first)
 
     def stand_ins(self, cover: Cover, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `size` rows in order, and weights by which they stand for all the others."""
+        """Up to `size` rows in order, with weights that stand for all the rows."""
         # Half are drawn by squared distance, so that small far groups are not missed.
-        shares = self.random.random((2, size // 2))
+        shares = (np.arange(size // 2) + self.random.random((2, size // 2))) / (size // 2)
+        shares = np.minimum(shares, np.nextafter(1, 0))
         drawn = np.concatenate((self.engine.draw(shares[0]), cover.draw(shares[1])))
         rows, counts = np.unique(drawn, return_counts=True)
         return rows, counts / (1 + cover.squares_of(rows) / (cover.mean_square() or 1.0))
