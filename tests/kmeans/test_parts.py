@@ -5,8 +5,13 @@ import pytest
 import reference
 from parted import Chunks
 from scipy import sparse
+from sklearn.base import clone
 
 from seedbed import InputError, KMeans, initial_centers, load
+from seedbed.core.threads import Threads
+from seedbed.engine.merged.labels import PartLabels
+from seedbed.engine.merged.opening import Scaling
+from seedbed.engine.runners.disk import on_disk
 
 ROWS = reference.blobs(3000, 26, 12, spread=1.5)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(ROWS)) / 2
@@ -98,3 +103,63 @@ def test_a_bad_cell_is_placed_by_the_source(options):
     chunks.place = lambda row: f"row {row - 2000} of b.npy"
     with pytest.raises(InputError, match=r"NaN at row 222 of b\.npy, column 7"):
         KMeans(3, **options).fit(chunks)
+
+
+def test_the_sample_keeps_small_far_groups():
+    """Groups of three rows, at every scale, among 60,000. The sample has about 1,000."""
+    random = np.random.default_rng(0)
+    far = 30.0 ** np.arange(2, 7)[:, None] * random.standard_normal((5, 3))
+    rows = np.vstack((random.standard_normal((60_000, 3)), far.repeat(3, axis=0)))
+    for seed in range(5):
+        model = KMeans(6, random_state=seed, memory_limit="1MB").fit(Chunks.of(rows, 20_000))
+        assert sorted(model.metrics_.size) == [3] * 5 + [60_000]
+
+
+@pytest.mark.parametrize(("init", "worst"), [("auto", 1.001), ("k-means++", 1.5)])
+def test_a_start_chosen_on_a_sample_finds_every_blob(init, worst):
+    rows = reference.blobs(30_000, 8, 40, spread=30)
+    model = KMeans(40, init=init, random_state=0, memory_limit="3MB").fit(Chunks.of(rows, 10_000))
+    assert model.inertia_ < worst * KMeans(40, random_state=0).fit(rows).inertia_
+
+
+@pytest.mark.parametrize(("init", "most"), [("auto", 8), ("k-means||", 14), ("k-means++", 60)])
+def test_seedings_read_the_rows_far_fewer_than_k_times(init, most):
+    chunks = Chunks.of(np.random.default_rng(0).standard_normal((20_000, 30)), 10_000)
+    stopping = {"callback": lambda event: event.stage == "lloyd", "memory_limit": "4MB"}
+    KMeans(200, init=init, random_state=0, **stopping).fit(chunks)
+    assert 4 <= chunks.reads / 2 <= most + 4  # the first pass, totss, ties and the last errors
+
+
+def test_a_rebuilt_keeper_answers_as_the_lost_one():
+    rows = reference.blobs(6000, 40, 30, spread=1)
+    runner = on_disk(Chunks([rows]), Threads(2), 1e9)
+    centers, scaling = rows[:70].copy(), Scaling(None, False)
+    kept = runner.keep(PartLabels, scaling, centers, None)
+    for _ in range(4):
+        before, centers = centers, reference.lloyd(rows, centers, 1)[0]
+        kept.change_and_add_up(PartLabels.assign, centers, np.linalg.norm(centers - before, axis=1))
+    rebuilt = runner.keep(PartLabels, scaling, centers, None)
+    np.testing.assert_array_equal(
+        *(keepers.add_up(PartLabels.removal_costs, centers) for keepers in (kept, rebuilt))
+    )
+
+
+def test_hashed_columns_that_no_row_uses_cost_nothing():
+    rows = sparse.csr_array(ROWS)
+    rows = sparse.csr_array((rows.data, rows.indices * 9001, rows.indptr), (len(ROWS), 2**18))
+    parted, whole = (
+        KMeans(8, init="furthest", random_state=0).fit(X) for X in (Chunks.of(rows, 701), rows)
+    )
+    assert_same(parted, whole)
+    rows.data[26 * 1000 + 2] = np.inf
+    with pytest.raises(InputError, match="infinity at row 1000, column 18002"):
+        KMeans(8).fit(Chunks.of(rows, 701))
+
+
+def test_one_column_and_a_function_for_a_start():
+    column = ROWS[:, :1]
+    best = KMeans(9).fit(column).inertia_
+    for options in ({}, {"init": "random", "refine": "quick"}):
+        assert KMeans(9, **options).fit(Chunks.of(column, 701)).inertia_ == pytest.approx(best)
+    model = KMeans(9, init=lambda X, k, random_state: X[:k], n_init=1)
+    assert_same(model.fit(Chunks.of(ROWS, 701)), clone(model).fit(ROWS))

@@ -10,9 +10,9 @@ from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
 from seedbed.engine.devices import ForGpu, on_host
+from seedbed.engine.gathering import is_runner
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.slices import check_indices
-from seedbed.estimators.parted import is_runner
 
 _MOST_ROWS = 2**31 - 2**12
 

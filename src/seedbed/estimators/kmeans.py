@@ -21,6 +21,7 @@ from seedbed.core.randomness import Seed, generator
 from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
 from seedbed.engine.devices import ForGpu, like
+from seedbed.engine.gathering import is_runner
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
 from seedbed.estimators.checkpoints import checkpointed
@@ -36,7 +37,7 @@ from seedbed.estimators.inputs import (
 )
 from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.parted import is_runner, shape_of
+from seedbed.estimators.parted import shape_of
 from seedbed.estimators.space import Prepared, Space, is_tabular
 from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.estimators.used_columns import fit_on, used_columns
@@ -204,7 +205,7 @@ class KMeans(
             used = used_columns(self, rows)
             if used is not None:
                 fit_on(self, rows, used, sample_weight)
-                self._seen = remember(X, rows.nnz)
+                self._seen = None if is_runner(X) else remember(X, rows.nnz)
                 return self
             weights = as_weights(sample_weight, shape_of(rows)[0])
             scaled = standardize not in ("auto", False)

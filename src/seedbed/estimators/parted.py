@@ -7,6 +7,7 @@ from scipy import sparse
 
 from seedbed.core.memory import memory_allowed
 from seedbed.core.threads import Threads
+from seedbed.engine.gathering import is_runner
 from seedbed.engine.parts import Runner
 from seedbed.engine.runners.disk import on_disk
 from seedbed.engine.runners.slices import Slices, needed_whole
@@ -40,10 +41,6 @@ def _is_too_large(X: Any, memory_limit: Any) -> bool:
         and X.size > 0
         and needed_whole(X) > allowed
     )
-
-
-def is_runner(rows: Any) -> bool:
-    return hasattr(type(rows), "mapped") and hasattr(rows, "heights")
 
 
 def shape_of(rows: Any) -> tuple[int, int]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
+from seedbed.engine.gathering import is_runner
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.memory import in_memory
 from seedbed.estimators.inputs import as_centers, as_column_weights
-from seedbed.estimators.parted import is_runner, shape_of
+from seedbed.estimators.parted import shape_of
 from seedbed.kmeans.rules import Means, UnitMeans
 from seedbed.tables.kinds import is_table
 

@@ -13,10 +13,10 @@ from scipy import sparse
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.core.wording import counted
+from seedbed.engine.gathering import is_runner
 from seedbed.engine.parts import Runner
 from seedbed.engine.passes import Engine
 from seedbed.estimators.inputs import as_column_weights
-from seedbed.estimators.parted import is_runner
 from seedbed.estimators.space import Prepared, Space
 from seedbed.estimators.table_parts import (
     PreparedParts,

@@ -4,11 +4,14 @@ Centres and their sums are dense, and hashed features leave most of a million co
 """
 
 import copy
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from seedbed.engine.gathering import mapped_rows, over_rows, sample_of
+from seedbed.engine.shards.cpu import UnusableCell
 from seedbed.estimators.inputs import as_column_weights
 
 if TYPE_CHECKING:
@@ -19,7 +22,10 @@ _LEAST_WIDTH = 4096
 
 def used_columns(model: "KMeans", rows: Any) -> np.ndarray | None:
     """The columns with entries, if leaving out the others is safe and worth it."""
-    if type(rows) is np.ndarray or not sparse.issparse(rows) or rows.shape[1] < _LEAST_WIDTH:
+    if type(rows) is np.ndarray:
+        return None
+    form = sample_of(rows)
+    if not sparse.issparse(form) or form.shape[1] < _LEAST_WIDTH:
         return None
     # Given centres can reach into other columns, and H2O's rule counts them all.
     if (
@@ -28,21 +34,33 @@ def used_columns(model: "KMeans", rows: Any) -> np.ndarray | None:
         or model.estimate_k == "split"
     ):
         return None
-    used = np.unique(rows.indices)
-    return used if 0 < 2 * len(used) < rows.shape[1] else None
+    used = functools.reduce(np.union1d, over_rows(rows, _columns_in))
+    return used if 0 < 2 * len(used) < form.shape[1] else None
+
+
+def _columns_in(rows: Any) -> np.ndarray:
+    return np.unique(rows.indices)
+
+
+def _narrowed(rows: Any, used: np.ndarray) -> Any:
+    parts = rows.data, np.searchsorted(used, rows.indices), rows.indptr
+    return sparse.csr_array(parts, (rows.shape[0], len(used)))
 
 
 def fit_on(model: "KMeans", rows: Any, used: np.ndarray, sample_weight: Any) -> None:
     """Give `model` the fit that all the columns would have given."""
-    width, narrow = rows.shape[1], copy.copy(model)
+    width, narrow = sample_of(rows).shape[1], copy.copy(model)
     factors = None
     if model.column_weights is not None:
         weights = as_column_weights(model.column_weights, width)
         narrow.column_weights, factors = weights[used], np.sqrt(np.where(weights > 0, weights, 1))
     if isinstance(model.tol, float):
         narrow.tol = model.tol * len(used) / width  # it is a share of the mean variance
-    parts = rows.data, np.searchsorted(used, rows.indices), rows.indptr
-    narrow.fit(sparse.csr_array(parts, (rows.shape[0], len(used))), sample_weight=sample_weight)
+    try:
+        narrow.fit(mapped_rows(rows, _narrowed, used), sample_weight=sample_weight)
+    except UnusableCell as error:
+        row, column, value = error.args
+        raise UnusableCell(row, int(used[column]), value) from None
 
     def widen(points: np.ndarray) -> np.ndarray:
         wide = np.zeros((len(points), width))

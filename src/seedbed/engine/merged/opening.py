@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seedbed.engine.gathering import firsts_of
 from seedbed.engine.parts import Each, Part, Runner
 from seedbed.engine.passes import Picks
 from seedbed.engine.runners.memory import in_memory
@@ -65,7 +66,7 @@ class Layout:
 
     def __init__(self, runner: Runner) -> None:
         self._place = runner.place
-        self.starts = np.append(0, np.cumsum(runner.heights))
+        self.starts = firsts_of(runner)
 
     @contextmanager
     def naming_files(self) -> Iterator[None]:
