@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 OURS = "seedbed"
-_SECONDS_EACH = 1.0
 _LEAST_RUNS, _MOST_RUNS = 3, 2000
 
 
@@ -22,6 +21,8 @@ class Contest(NamedTuple):
     judge: Callable[[Any], float] | None = None
     #: Each call already repeats its work, so one that takes seconds is not run again.
     averages: bool = False
+    #: How long each entrant is repeated for.
+    seconds: float = 1.0
 
 
 class Comparison(NamedTuple):
@@ -50,17 +51,20 @@ def describe_machine(thread_count):
 
 def measure(call, contest, time_to_beat):
     """The best of several runs. One that is far behind, or takes long, gets fewer."""
-    time.sleep(0.2)  # the last entrant's threads may still be spinning
+    # One thread's processor time is its wall time on an idle machine, and steadier on a busy one.
+    alone = threads() == 1 and contest.seconds < 1
+    clock = time.process_time if alone else time.perf_counter
+    time.sleep(0 if alone else min(0.2, contest.seconds))  # the last one's threads may be spinning
     times = []
     while len(times) < _MOST_RUNS:
-        began = time.perf_counter()
+        began = clock()
         answer = call()
-        times.append(time.perf_counter() - began)
-        hopeless = min(times) > max(2 * time_to_beat, 1.0) or min(times) > (
+        times.append(clock() - began)
+        hopeless = min(times) > max(2 * time_to_beat, contest.seconds) or min(times) > (
             2 if contest.averages else 30
         )
         enough = len(times) >= (2 if min(times) > 2 else _LEAST_RUNS)
-        if hopeless or (enough and sum(times[1:]) > _SECONDS_EACH):
+        if hopeless or (enough and sum(times[1:]) > contest.seconds):
             break
     return Timing(min(times), times[0], contest.judge and contest.judge(answer))
 

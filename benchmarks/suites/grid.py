@@ -20,18 +20,21 @@ GRID = {
 
 
 def search(name, height, n_folds, as_table=False):
-    """Both refit the best setting. The quality is the grid's mean held-out sum of squares."""
     rows = load(name, "float64")[:height]
-    rows = pd.DataFrame(rows).add_prefix("x") if as_table else rows
+    return search_rows(pd.DataFrame(rows).add_prefix("x") if as_table else rows, GRID, n_folds)
+
+
+def search_rows(rows, grid, n_folds):
+    """Both refit the best setting. The quality is the grid's mean held-out sum of squares."""
     folds = np.random.default_rng(0).permutation(len(rows)) % n_folds
 
     def ours():
         model = KMeans(n_init=1)
-        found = GridSearch(model, GRID, folds=folds, sort_by="tot_withinss", n_jobs=threads())
+        found = GridSearch(model, grid, folds=folds, sort_by="tot_withinss", n_jobs=threads())
         return found.fit(rows).results_["tot_withinss"].mean()
 
     def theirs(n_jobs):
-        found = GridSearchCV(cluster.KMeans(n_init=1), GRID, cv=PredefinedSplit(folds))
+        found = GridSearchCV(cluster.KMeans(n_init=1), grid, cv=PredefinedSplit(folds))
         # Workers would inherit OMP_NUM_THREADS, and fight for the cores.
         with parallel_config("loky", inner_max_num_threads=1):
             scores = found.set_params(n_jobs=n_jobs).fit(rows).cv_results_["mean_test_score"]

@@ -36,11 +36,11 @@ def intelex():
     return KMeans
 
 
-def fit_faiss(rows, start):
+def fit_faiss(rows, start, **options):
     import faiss
 
     model = faiss.Kmeans(
-        rows.shape[1], len(start), niter=ITERATIONS, max_points_per_centroid=len(rows)
+        rows.shape[1], len(start), niter=ITERATIONS, max_points_per_centroid=len(rows), **options
     )
     model.train(rows, init_centroids=start)
     model.assign(rows)  # the others label the rows too
@@ -65,8 +65,7 @@ def fast_kmeans(k, start=None):
     return model
 
 
-def iterations(name, k, dtype):
-    rows = load(name, dtype)
+def iterations(rows, k):
     start = starting_rows(rows, k)
 
     def fit(estimator, **options):
@@ -79,7 +78,7 @@ def iterations(name, k, dtype):
         "scikit-learn": lambda: fit(cluster.KMeans),
         "elkan": lambda: fit(cluster.KMeans, algorithm="elkan"),
     }
-    if dtype == "float32":  # the others would convert float64 to it
+    if rows.dtype == np.float32:  # the others would convert float64 to it
         entrants["faiss"] = lambda: fit_faiss(rows, start)
         entrants["superkmeans"] = lambda: super_kmeans(k, rows.shape[1]).train(rows)
         entrants["fastkmeanspp"] = lambda: fast_kmeans(k, start).fit(rows).cluster_centers_
@@ -95,10 +94,9 @@ def seed_intelex(rows, k):
     return seeding.compute(rows).centroids
 
 
-def seeding(name, k, dtype):
-    rows = load(name, dtype)
+def seeding(rows, k):
     entrants = {OURS: lambda: seedbed.initial_centers(rows, k, random_state=0)}
-    if dtype == "float32":
+    if rows.dtype == np.float32:
         entrants["fastkmeanspp"] = lambda: fast_kmeans(k)._init_centroids(rows)
     entrants["intelex"] = lambda: seed_intelex(rows, k)
     entrants["scikit-learn"] = lambda: cluster.kmeans_plusplus(rows, k, random_state=0)[0]
@@ -136,8 +134,7 @@ def predict_fast(rows, centers):
     return model.predict(rows)
 
 
-def prediction(name, k, dtype):
-    rows = load(name, dtype)
+def prediction(rows, k):
     centers = fitted_centers(rows, k)
     ours = seedbed.KMeans.from_centers(centers)
     intel, plain = with_centers(intelex, centers), with_centers(lambda: cluster.KMeans, centers)
@@ -146,15 +143,14 @@ def prediction(name, k, dtype):
         "intelex": lambda: intel().predict(rows),
         "scikit-learn": lambda: plain().predict(rows),
     }
-    if dtype == "float32":
+    if rows.dtype == np.float32:
         entrants["faiss"] = lambda: predict_faiss(rows, centers)
         entrants["superkmeans"] = lambda: super_kmeans(k, rows.shape[1]).assign(rows, centers)
         entrants["fastkmeanspp"] = lambda: predict_fast(rows, centers)
     return Contest(entrants, lambda labels: sse(rows, centers, labels))
 
 
-def transformation(name, k, dtype):
-    rows = load(name, dtype)
+def transformation(rows, k):
     centers = fitted_centers(rows, k)
     ours, plain = (
         seedbed.KMeans.from_centers(centers),
@@ -219,6 +215,10 @@ def new_process():
     return Contest({OURS: lambda: run("seedbed"), "scikit-learn": lambda: run("sklearn.cluster")})
 
 
+def on_data(work, name, k, dtype="float32"):
+    return work(load(name, dtype), k)
+
+
 def comparisons():
     for dtype, target in (("float32", 3), ("float64", 2)):
         works = [("25 iterations", iterations, target), ("seeding", seeding, target)]
@@ -229,10 +229,13 @@ def comparisons():
         ]:
             for name, k in CASES:
                 yield Comparison(
-                    f"{title}, {dtype}", f"{name} k={k}", aim, partial(work, name, k, dtype)
+                    f"{title}, {dtype}",
+                    f"{name} k={k}",
+                    aim,
+                    partial(on_data, work, name, k, dtype),
                 )
     for name, k in NOISE:
-        yield Comparison("noise", f"{name} k={k}", 1.5, partial(iterations, name, k, "float32"))
+        yield Comparison("noise", f"{name} k={k}", 1.5, partial(on_data, iterations, name, k))
     yield Comparison("sparse", "tfidf k=100", 5, sparse_text)
     yield Comparison("small", "iris, k-means++", 2, partial(iris_fit, "k-means++"))
     yield Comparison("small", "iris, default", 2, partial(iris_fit, "auto"))

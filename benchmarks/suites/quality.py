@@ -11,6 +11,7 @@ from sklearn.metrics import calinski_harabasz_score
 import seedbed
 from benchmarks.data import load, sse
 from benchmarks.harness import OURS, Comparison, Contest
+from benchmarks.suites.kmeans import on_data
 
 SEEDS = int(os.environ.get("SEEDBED_SEEDS", 10))
 SMALL = [("s4", 15), ("a3", 50), ("cloud", 50), ("spam", 50), ("pcb3038", 100)]
@@ -52,17 +53,15 @@ def loop_over_k(rows, limit):
     return max(range(2, limit + 1), key=index)
 
 
-def choosing_k(name):
-    rows = load(name)
+def choosing_k(rows, limit):
     entrants = {
-        OURS: lambda: seedbed.KMeans(60, estimate_k=True).fit(rows).n_clusters_,
-        "scikit-learn loop": lambda: loop_over_k(rows, 60),
+        OURS: lambda: seedbed.KMeans(limit, estimate_k=True).fit(rows).n_clusters_,
+        "scikit-learn loop": lambda: loop_over_k(rows, limit),
     }
     return Contest(entrants, float)
 
 
-def balanced(name, k):
-    rows = load(name)
+def balanced(rows, k):
     least, most = len(rows) // k, -(-len(rows) // k)
 
     def constrained():
@@ -90,6 +89,8 @@ def comparisons():
                 group, f"{name} k={k}", target, partial(over_seeds, name, k, makers, seeds)
             )
     for name in KNOWN_K:
-        yield Comparison("choosing k (in brackets)", name, 5, partial(choosing_k, name))
+        yield Comparison(
+            "choosing k (in brackets)", name, 5, partial(on_data, choosing_k, name, 60)
+        )
     for name, k in (("letter", 26), ("birch1", 100)):
-        yield Comparison("equal sizes", f"{name} k={k}", 10, partial(balanced, name, k))
+        yield Comparison("equal sizes", f"{name} k={k}", 10, partial(on_data, balanced, name, k))
