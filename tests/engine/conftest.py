@@ -28,6 +28,7 @@ def open_engine(request):
             return MergedEngine(on_disk(chunks, Threads(threads), 1e8), weights)
         engine = in_memory(rows, weights, Threads(threads))
         engine.is_small = lambda n_centers: path == "direct"
+        engine.suits_columns = lambda *_: path == "direct"
         engine._chosen = FORMS.get(path)
         if path == "unstored":
             engine.spare_bytes = 0

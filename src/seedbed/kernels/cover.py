@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seedbed.kernels.columns import Columns, tile_squares
 from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.nearest import MAX_BLOCK, list_rows, load_panel, valid_lanes
-from seedbed.kernels.rows import DenseRows, Points, Rows, distance, expect, weight_of
+from seedbed.kernels.rows import DenseRows, Points, Rows, distance, expect, look_ahead, weight_of
 from seedbed.kernels.screen import (
     REACH,
     UP,
@@ -22,7 +23,7 @@ from seedbed.kernels.screen import (
     square_limit,
     step_scores,
 )
-from seedbed.kernels.sharing import Piece, shared
+from seedbed.kernels.sharing import Crew, Job, Piece, leading, shared, stage
 from seedbed.kernels.target import STEP, TILE
 from seedbed.kernels.tiles import store_scores
 from seedbed.kernels.vectors import (
@@ -32,6 +33,7 @@ from seedbed.kernels.vectors import (
     as_ints,
     as_longs,
     bits,
+    double_tile,
     float_tile,
     gather,
     greatest,
@@ -51,7 +53,6 @@ from seedbed.kernels.vectors import (
 BOUND, MEASURE, ADOPT = range(3)
 #: Rows that a draw searches one by one, after finding their run by bisection.
 RUN = 256
-_LOOK_AHEAD = 4
 _TILES = MAX_BLOCK // TILE
 _LINE = MAX_BLOCK + 2 * TILE + 16
 
@@ -71,6 +72,7 @@ class Lists(NamedTuple):
     members: np.ndarray  # [block, place], counted from the block's first row
     squares: np.ndarray
     block_height: int
+    columns: Columns  # if there are any, they serve in place of lists
 
 
 @inlined
@@ -196,14 +198,46 @@ def _measure_list(
     nearest: Any,
 ) -> None:
     """Replace each lower bound that could still matter by the distance itself."""
-    long_rows = rows.width > 16
+    ahead = look_ahead(rows)
     for place in range(count):
-        if long_rows and place + _LOOK_AHEAD < count:
-            later = members[place + _LOOK_AHEAD]
-            if squares[place + _LOOK_AHEAD] < nearest[later]:
+        if place + ahead < count:
+            later = members[place + ahead]
+            if squares[place + ahead] < nearest[later]:
                 expect(rows, start + later)
         if squares[place] < nearest[members[place]]:
             squares[place] = distance(rows, start + members[place], points, candidate)
+
+
+@helper
+def _try_columns(
+    columns: Columns, reach: Reach, start: int, end: int, point: Any, other: Any
+) -> tuple[float, float]:
+    gains = other_gains = double_tile(0.0)
+    for row in range(start, end, TILE):
+        nearest = load_tile(reach.squares, row)
+        squares, other_squares = tile_squares(columns, row, point, other)
+        saved, other_saved = (
+            greatest(nearest - squares, 0.0),
+            greatest(nearest - other_squares, 0.0),
+        )
+        if len(reach.weights):
+            weights = load_tile(reach.weights, row)
+            saved, other_saved = saved * weights, other_saved * weights
+        gains, other_gains = gains + saved, other_gains + other_saved
+    return total(gains), total(other_gains)
+
+
+@helper
+def _adopt_columns(
+    columns: Columns, reach: Reach, start: int, end: int, point: Any, owner: int
+) -> None:
+    for row in range(start, end, TILE):
+        nearest, squares = (
+            load_tile(reach.squares, row),
+            tile_squares(columns, row, point, point)[0],
+        )
+        store(reach.owners, row, where(squares < nearest, owner, load_tile(reach.owners, row)))
+        store(reach.squares, row, least(squares, nearest))
 
 
 @shared
@@ -226,6 +260,17 @@ def walk_lists(
     for start in range(piece.begin, piece.end, lists.block_height):
         block, height = start // lists.block_height, min(lists.block_height, piece.end - start)
         nearest, owners = offset(reach.squares, start), offset(reach.owners, start)
+        if lists.columns.address:
+            for index in range(0, len(candidates), 2):
+                second, end = min(index + 1, len(candidates) - 1), start + height
+                point = offset(points.coordinates, candidates[index] * rows.width)
+                other = offset(points.coordinates, candidates[second] * rows.width)
+                if action == ADOPT:
+                    _adopt_columns(lists.columns, reach, start, end, point, owner)
+                else:
+                    found = _try_columns(lists.columns, reach, start, end, point, other)
+                    gains[index, block], gains[second, block] = found
+            continue
         for index in range(len(candidates)):
             candidate = candidates[index]
             span = offset(lists.spans, (candidate * lists.spans.shape[1] + block) * 2)
@@ -252,6 +297,61 @@ def walk_lists(
                 saved = greatest(nearest[row] - squares[place], 0.0)
                 gain += weight_of(reach.weights, start + row) * saved
             gains[index, block] = gain
+
+
+_walk = stage(walk_lists.function)
+
+
+@helper
+def _gain(gains: np.ndarray, place: int) -> float:
+    gain = 0.0
+    for block in range(gains.shape[1]):
+        gain += gains[place, block]
+    return gain
+
+
+@leading
+def take_turns(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
+    """Fill in `winners` as the turns of k-means++ do, without Python between the walks.
+
+    `cycles` is a candidate's cost by action. `accepted`, `bounds` and `gains` have a place for
+    each trial.
+    """
+    state, owner, drawn, hurdles, cycles, winners, accepted, bounds, gains = arguments
+    rows, _, reach, lists = state
+    trials, unused, listed = len(accepted), 0, lists.members.size > 0
+    for turn in range(len(winners) if job[0] == 0 else 0):
+        count = 0
+        while count < trials and unused < len(drawn):
+            accepted[count] = unused
+            count += turn == 0 or reach.squares[drawn[unused]] > hurdles[unused]
+            unused += 1
+        if count < trials:
+            break
+        # One call serves each action, as every copy of the walk would have to be compiled.
+        action, first, last = (BOUND if listed else MEASURE), 0, trials
+        if trials == 1:
+            action = MEASURE if listed else ADOPT
+        best, most = 0, -1.0
+        while True:
+            walk = 0, rows.height, lists.block_height, (last - first) * cycles[action]
+            _walk(crew, walk, (*state, accepted[first:last], action, owner + turn, gains))
+            if action == ADOPT:
+                break
+            for place in range(first, last):
+                bounds[place] = gain = _gain(gains, place - first)
+                if action == MEASURE:
+                    bounds[place] = -2.0
+                    if gain > most or (gain == most and place < best):
+                        best, most = place, gain
+            action, first = MEASURE, 0
+            for place in range(trials):
+                first = place if bounds[place] > bounds[first] else first
+            if not (bounds[first] > most or (bounds[first] == most and first < best)):
+                action, first = ADOPT, best
+            last = first + 1
+        winners[turn] = accepted[best]
+    return True
 
 
 @inlined

@@ -1,12 +1,32 @@
 """What a move of the centres means for the bank and for the bounds."""
 
+from typing import Any
+
 import numpy as np
 
-from seedbed.kernels.jit import helper, kernel
-from seedbed.kernels.nearest import GAP, LOCAL, OWN, RADIUS, Drift
-from seedbed.kernels.rows import DenseRows, Points, distance
-from seedbed.kernels.screen import DOWN, REACH, TINY, UP, Bank
-from seedbed.kernels.vectors import as_doubles, as_longs, on_stack, root
+from seedbed.kernels.columns import Columns, tile_squares, turn_tile
+from seedbed.kernels.jit import as_helper, helper
+from seedbed.kernels.nearest import GAP, LOCAL, OWN, RADIUS, Drift, find_nearest
+from seedbed.kernels.rows import DenseRows
+from seedbed.kernels.screen import DOWN, REACH, TINY, UP, Bank, fill_bank
+from seedbed.kernels.sharing import Crew, Job, Piece, leading, stage
+from seedbed.kernels.target import TILE
+from seedbed.kernels.vectors import (
+    address,
+    as_doubles,
+    as_floats,
+    as_longs,
+    count_from,
+    float_tile,
+    greatest,
+    least,
+    load_tile,
+    offset,
+    on_stack,
+    root,
+    store,
+    where,
+)
 
 _NEIGHBOURS = 7
 _MIX = 0x2545F4914F6CDD1D
@@ -34,8 +54,8 @@ def _repeats_earlier(centers: np.ndarray, center: int, table: np.ndarray) -> boo
     return False
 
 
-@kernel
-def plan_drift(
+@helper
+def _plan_drift(
     centers: np.ndarray,
     shift: np.ndarray,
     scale: float,
@@ -68,29 +88,66 @@ def plan_drift(
             drift.of_group[group] = max(drift.of_group[group], own)
 
 
-@kernel
-def find_neighbours(
-    centers: DenseRows, points: Points, scale: float, hidden: np.ndarray, drift: Drift
+@stage
+def _find_neighbours(
+    centers: DenseRows, scale: float, hidden: np.ndarray, drift: Drift, piece: Piece
 ) -> None:
-    """Tighten `drift` by the distances between centres: a far centre's move need not matter."""
-    squares = as_doubles(on_stack(8 * (_NEIGHBOURS + 1)))
-    nearest = as_longs(on_stack(8 * (_NEIGHBOURS + 1)))
-    for center in range(centers.height):
-        if hidden[center]:
-            continue
+    """Tighten `drift` by the distances between centres: a far centre's move need not matter.
+
+    The scratch holds a tile of centres and one more in float64, then a tile of floats for each.
+    """
+    nearest = as_floats(on_stack(4 * TILE * (_NEIGHBOURS + 2)))
+    tile, width = Columns(piece.scratch, np.int64(8), centers.width), centers.width
+    cells = offset(as_doubles(piece.scratch), TILE * width)
+    squares = as_floats(offset(cells, width))
+    for start in range(piece.begin, piece.end, TILE):
+        turn_tile(centers, start, tile, 0, cells)
         for rank in range(_NEIGHBOURS + 1):
-            squares[rank], nearest[rank] = np.inf, -1
+            store(nearest, rank * TILE, float_tile(np.inf))
         for other in range(centers.height):
-            square, rank = distance(centers, center, points, other), _NEIGHBOURS
-            if square < squares[rank] and other != center and not hidden[other]:
-                while rank > 0 and square < squares[rank - 1]:
-                    squares[rank], nearest[rank] = squares[rank - 1], nearest[rank - 1]
-                    rank -= 1
-                squares[rank], nearest[rank] = square, other
-        figures = drift.of_center[center]
-        figures[LOCAL] = 0.0
-        for rank in range(_NEIGHBOURS):
-            if nearest[rank] >= 0:
-                figures[LOCAL] = max(figures[LOCAL], drift.of_center[nearest[rank], OWN])
-        figures[GAP] = min(root(squares[0]) * scale * DOWN - TINY, REACH)
-        figures[RADIUS] = min(root(squares[_NEIGHBOURS]) * scale * DOWN - TINY, REACH)
+            square = float_tile(np.inf)
+            if not hidden[other]:
+                point = offset(as_doubles(centers.address), other * width)
+                square = float_tile(tile_squares(tile, 0, point, point)[0] * (scale * scale))
+                square = where(count_from(start) == other, np.inf, square)
+            store(squares, other * TILE, square)
+            for rank in range(_NEIGHBOURS + 1):
+                kept = load_tile(nearest, rank * TILE)
+                store(nearest, rank * TILE, least(square, kept))
+                square = greatest(square, kept)
+        radius, local = load_tile(nearest, _NEIGHBOURS * TILE), float_tile(0.0)
+        for other in range(centers.height):
+            within = load_tile(squares, other * TILE) < radius
+            local = where(within, greatest(local, drift.of_center[other, OWN]), local)
+        store(nearest, TILE, local)
+        for lane in range(min(TILE, piece.end - start)):
+            if not hidden[start + lane]:
+                figures = drift.of_center[start + lane]
+                figures[LOCAL] = nearest[TILE + lane]
+                figures[GAP] = min(root(nearest[lane]) * DOWN - TINY, REACH)
+                figures[RADIUS] = min(root(nearest[_NEIGHBOURS * TILE + lane]) * DOWN - TINY, REACH)
+
+
+_fill_bank = as_helper(fill_bank)
+
+
+@leading
+def follow_and_search(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
+    """Prepare the bank and the drift for centres that moved by `shift`, then `find_nearest`.
+
+    `neighbour_cycles` is what `_find_neighbours` would cost, or 0 to go without.
+    """
+    search, shift, slot_of, hidden, table, stale, refill, neighbour_cycles = arguments
+    _, points, screen, bank, _, drift, _, counts = search
+    if job[0] == 0:
+        coordinates, count, none = points.coordinates, len(shift), np.int64(0)
+        centers = DenseRows(address(coordinates), none + 8, count, search[0].width, none, none)
+        _plan_drift(coordinates, shift, screen.scale, bank, slot_of, hidden, table, stale, drift)
+        for center in range(count if refill else 0):
+            stale[slot_of[center]] = -1 if hidden[center] else 1
+        _fill_bank(centers, screen, bank, stale, crew[1])
+        if neighbour_cycles:
+            tiles = 0, count, TILE, neighbour_cycles
+            _find_neighbours(crew, tiles, (centers, screen.scale, hidden, drift))
+        counts[0] = counts[1] = 0
+    return find_nearest(crew, job, search)

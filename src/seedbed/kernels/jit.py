@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -44,6 +45,14 @@ class _LinkOnly(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         """The kernel's own pass does it."""
 
+    def _finalize_final_module(self) -> None:
+        """Give the JIT only what numba looks up. Kernels would call this unoptimised code."""
+        self._finalized = True
+        names = [each.name for each in self._get_module_for_linking().global_variables]
+        lines = (f'@"{name}" = common global ptr null' for name in names if "NumbaEnv" in name)
+        self._final_module = binding.parse_assembly("\n".join(lines))
+        super()._finalize_final_module()
+
 
 class _HelperCompiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
@@ -57,6 +66,11 @@ _HELPER_OPTIONS: Any = {**OPTIONS, "no_cpython_wrapper": True, "pipeline_class":
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     return numba.njit(forceinline=False, **_HELPER_OPTIONS)(function)
+
+
+def as_helper(compiled: Any) -> Callable[..., Any]:
+    """A kernel for other kernels to call, which spares compiling it on its own."""
+    return helper(compiled.py_func)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

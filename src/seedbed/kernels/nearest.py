@@ -32,7 +32,7 @@ from seedbed.kernels.screen import (
     step_scores,
     upper_bound,
 )
-from seedbed.kernels.sharing import Piece, atomic_add, shared
+from seedbed.kernels.sharing import Piece, atomic_add, stage
 from seedbed.kernels.target import STEP, TILE
 from seedbed.kernels.tiles import fill_panel, store_scores
 from seedbed.kernels.vectors import (
@@ -320,7 +320,7 @@ def _recheck(
     return taken
 
 
-@shared
+@stage
 def find_nearest(
     rows: DenseRows,
     points: Points,

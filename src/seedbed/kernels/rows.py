@@ -269,6 +269,7 @@ def _dense_expect(rows: DenseRows, row: int) -> None:
     size = rows.width * rows.item_size
     for line in range(0, size, 64):
         prefetch(as_bytes(rows.address), row * size + line)
+    prefetch(as_bytes(rows.address), row * size + size - 1)
 
 
 def _sparse_expect(rows: SparseRows, row: int) -> None:
@@ -277,6 +278,12 @@ def _sparse_expect(rows: SparseRows, row: int) -> None:
 
 #: Start fetching a row that will soon be read out of order.
 expect = by_layout(_dense_expect, _sparse_expect)
+
+
+@inlined
+def look_ahead(rows: Rows) -> int:
+    """How many rows before its use to `expect` one, so as to keep memory busy."""
+    return 3 + 256 // (12 + rows.width)
 
 
 @kernel

@@ -167,9 +167,10 @@ def block_records(rows: DenseRows, screen: Screen, start: int, count: int, stagi
 
 @kernel
 def fill_bank(
-    centers: DenseRows, screen: Screen, bank: Bank, stale: np.ndarray, record: np.ndarray
+    centers: DenseRows, screen: Screen, bank: Bank, stale: np.ndarray, room: np.ndarray
 ) -> None:
     """Encode each slot whose entry in `stale` is 1, and put out of reach each where it is -1."""
+    record = as_floats(room)
     for slot in range(len(stale)):
         if not stale[slot]:
             continue
@@ -178,7 +179,7 @@ def fill_bank(
         square = np.inf
         if stale[slot] > 0:
             center = np.int64(bank.center_of[slot])
-            encode_rows(centers, screen, center, center + 1, offset(record, 0))
+            encode_rows(centers, screen, center, center + 1, record)
             square = 0.0 if screen.form == FLOATS else record[screen.words + 2]
             for word in range(screen.words if screen.form == FLOATS else 0):
                 square += np.float64(record[word]) * record[word]

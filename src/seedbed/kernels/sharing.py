@@ -21,9 +21,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from seedbed.core.threads import LONGEST_CALL, MOST_THREADS, Threads, helpers
+from seedbed.core.threads import LONGEST_CALL, MOST_THREADS, WORTH_SHARING, Threads, helpers
 from seedbed.kernels.ir import I32, I64, call, emitted
-from seedbed.kernels.jit import helper, kernel
+from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.vectors import address
 
 # Places on the board. What threads write at the same time is a cache line apart.
 _FUNCTION, _ARGUMENTS, _SCRATCH, _SCRATCH_SIZE, _BEGIN, _END, _PIECE, _WORKERS = range(8)
@@ -47,6 +48,11 @@ class Piece(NamedTuple):
     end: int
     scratch: int  # the address of this thread's own bytes, on a cache line boundary
 
+
+#: The threads at a kernel's call: board, scratch, its bytes for each, and how many they are.
+Crew = tuple[np.ndarray, np.ndarray, int, int]
+#: A range to share out: begin, end, the multiple at which it is cut, and the estimated cycles.
+Job = tuple[int, int, int, int]
 
 _PIECE_TYPE = types.NamedUniTuple(types.int64, 3, Piece)
 _ENTRY_TYPES = types.boolean, (types.int64, _PIECE_TYPE)
@@ -131,12 +137,21 @@ def _work(board: np.ndarray, worker: int) -> None:
                 atomic_add(board, _FAILED, 1)
 
 
+@inlined
+def workers_for(crew: Crew, cycles: int) -> int:
+    return min(crew[3], 1 + cycles // WORTH_SHARING)
+
+
 @helper
-def _lead(board: np.ndarray, plan: tuple[int, ...], function: int, arguments: int) -> bool:
-    scratch, scratch_size, begin, end, size, workers = plan
-    scratch = (scratch + 63) & -64
-    if workers == 1:
+def _lead(crew: Crew, job: Job, function: int, arguments: int) -> bool:
+    board, room, scratch_size, _ = crew
+    begin, end, grain, cycles = job
+    scratch, grains = (address(room) + 63) & -64, (end - begin + grain - 1) // grain
+    workers = min(workers_for(crew, cycles), grains)
+    if workers <= 1:
         return _enter(function, arguments, Piece(begin, end, scratch))
+    pieces = max(workers, min(cycles // _LEAST_PIECE, _PIECES_EACH * workers))
+    size = max(1, grains // pieces) * grain
     board[_FUNCTION], board[_ARGUMENTS], board[_SCRATCH] = function, arguments, scratch
     board[_SCRATCH_SIZE], board[_BEGIN], board[_END] = scratch_size, begin, end
     board[_PIECE], board[_WORKERS], board[_FINISHED], board[_FAILED] = size, workers, 0, 0
@@ -199,26 +214,34 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_board.reset)
 
 
-def _start(board: np.ndarray, plan: tuple[int, ...], arguments: tuple[Any, ...]) -> bool:
+def _start(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
     function, packed = _pack(arguments)
-    return _lead(board, plan, function, packed)
+    return _lead(crew, job, function, packed)
 
 
 #: Each copy of `_start` is given its own.
 _pack: Any = None
 
 
-class shared:
-    """Compile `function(*arguments, piece)`, to be run on pieces of a range by many threads.
+def _starter(function: Callable[..., Any]) -> Callable[..., Any]:
+    start = FunctionType(_start.__code__, {**globals(), "_pack": _packer(helper(function))})
+    start.__qualname__ = f"{function.__module__}.{function.__name__}"
+    return start
 
-    Its results must not depend on how the range is cut. It returns nothing, or False for failure.
+
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `shared`, but called as `(crew, job, arguments)`, from a kernel that is `leading`."""
+    return helper(_starter(function))
+
+
+class leading:
+    """Compile `function(crew, job, arguments)`, which shares out stages and answers True or False.
+
+    Between stages it runs alone, so a pass of several stages takes one call from Python.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        names = {**globals(), "_pack": _packer(helper(function))}
-        start = FunctionType(_start.__code__, names)
-        start.__qualname__ = f"{function.__module__}.{function.__name__}"
-        self._kernel, self.__doc__ = kernel(start, like=function), function.__doc__
+    def __init__(self, function: Callable[..., Any], like: Any = None) -> None:
+        self._kernel, self.__doc__ = kernel(function, like), (like or function).__doc__
 
     def __call__(
         self,
@@ -230,27 +253,36 @@ class shared:
         scratch_bytes: int = 0,
     ) -> bool:
         """Cover `range(height)` in pieces, cut at multiples of `grain`. False if one fails."""
-        workers, board, room = threads.usable(cycles), _board, 0
+        workers, board = threads.usable(cycles), _board
+        room = cells = board.cells
         if workers > 1:
-            workers = min(workers, -(-height // grain))
+            workers = min(workers, -(-height // grain)) or 1
         if scratch_bytes:
             scratch_bytes = -(-scratch_bytes // 64) * 64
-            scratch = np.empty(workers * scratch_bytes + 64, np.uint8)
-            room = scratch.ctypes.data
+            room = np.empty(workers * scratch_bytes // 8 + 8, np.int64)
         if workers == 1 and cycles < LONGEST_CALL:
-            return self._kernel(board.cells, (room, 0, 0, height, height, 1), arguments)
+            return self._kernel((cells, room, 0, 1), (0, height, grain, 0), arguments)
         calls = 1 + int(cycles // (LONGEST_CALL * workers))
         span = max(workers, -(-height // (grain * calls))) * grain
-        pieces = max(workers, int(min(cycles / calls / _LEAST_PIECE, _PIECES_EACH * workers)))
-        size = max(1, span // (grain * pieces)) * grain
         for begin in range(0, height, span):
-            plan = room, scratch_bytes, begin, min(begin + span, height), size
+            job = begin, min(begin + span, height), grain, int(cycles / calls)
             if workers > 1 and not board.in_use.locked():  # else another fit has the helpers
                 with board.in_use:
                     board.invite(workers - 1)
-                    succeeded = self._kernel(board.cells, (*plan, workers), arguments)
+                    succeeded = self._kernel((cells, room, scratch_bytes, workers), job, arguments)
             else:
-                succeeded = self._kernel(board.cells, (*plan, 1), arguments)
+                succeeded = self._kernel((cells, room, 0, 1), job, arguments)
             if not succeeded:
                 return False
         return True
+
+
+class shared(leading):
+    """Compile `function(*arguments, piece)`, to be run on pieces of a range by many threads.
+
+    Its results must not depend on how the range is cut. It returns nothing, or False for failure.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(_starter(function), like=function)
+        self.function = function

@@ -3,11 +3,11 @@
 A centre whose coordinates are infinite is *parked*: it keeps its number and attracts no row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.jit import helper, inlined, kernel
+from seedbed.kernels.jit import as_helper, helper, inlined, kernel
 from seedbed.kernels.nearest import valid_lanes
 from seedbed.kernels.rows import (
     Points,
@@ -15,10 +15,20 @@ from seedbed.kernels.rows import (
     accumulate,
     add_exactly,
     expect,
+    look_ahead,
     measure_length,
     weight_of,
 )
-from seedbed.kernels.sharing import Piece, atomic_add, shared
+from seedbed.kernels.sharing import (
+    Crew,
+    Job,
+    Piece,
+    atomic_add,
+    leading,
+    shared,
+    stage,
+    workers_for,
+)
 from seedbed.kernels.target import TILE
 from seedbed.kernels.vectors import (
     OCTET,
@@ -43,7 +53,6 @@ COUNT, WEIGHT, WEIGHT_LOW, ERROR, MOVES, PEAK, PEAK_WEIGHT = range(7)
 TALLIES = 8  # a cache line, since threads write to neighbouring clusters
 _CANCELLED = 1e-7
 BATCH = 1024
-_LOOK_AHEAD = 3
 
 
 class Totals(NamedTuple):
@@ -127,18 +136,19 @@ def book_moves(
 
     Threads share out the clusters, not the rows, so every sum is made in row order.
     """
-    mine = as_ints(on_stack(4 * 2 * (2 * BATCH + 1)))
+    mine, ahead, count = as_ints(on_stack(4 * 2 * (3 * BATCH + 1))), look_ahead(rows), 0
     for batch in range(len(moves.counts)):
-        entries, count = offset(moves.entries, 3 * batch * BATCH), 0
+        entries = offset(moves.entries, 3 * batch * BATCH)
         for at in range(0, 3 * moves.counts[batch], 3):
             row, old, new = entries[at], entries[at + 1], entries[at + 2]
             mine[2 * count], mine[2 * count + 1] = row, ~old
             count += (old >= 0) & _is_in(piece, parts, old)
             mine[2 * count], mine[2 * count + 1] = row, new
             count += _is_in(piece, parts, new)
+        if count < BATCH and batch + 1 < len(moves.counts):
+            continue  # only a long list lets rows be fetched ahead
         for move in range(count):
-            if rows.width > 8:
-                expect(rows, np.int64(mine[2 * min(move + _LOOK_AHEAD, count - 1)]))
+            expect(rows, np.int64(mine[2 * min(move + ahead, count - 1)]))
             row, cluster = np.int64(mine[2 * move]), np.int64(mine[2 * move + 1])
             weight = weight_of(weights, row)
             _book(
@@ -149,6 +159,7 @@ def book_moves(
                 totals,
                 max(cluster, ~cluster),
             )
+        count = 0
 
 
 @shared
@@ -242,3 +253,21 @@ def audit(totals: Totals, booked: np.ndarray) -> float:
         if booked[row] >= 0 and not totals.tally[booked[row], COUNT]:
             booked[row] = -1
     return np.nan if spoilt else inertia
+
+
+_list_moves, _book_moves = stage(list_moves.function), stage(book_moves.function)
+_audit = as_helper(audit)
+
+
+@leading
+def keep_books(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
+    """Bring the totals up to date with the labels, and leave `audit`'s answer in `inertia[0]`."""
+    rows, weights, labels, booked, points, totals, moves, cycles_each, inertia = arguments
+    if job[0] == 0:  # sums are shared out by cluster, so the first call does all rows
+        moves.total[0], listing = 0, (0, rows.height, BATCH, 2 * rows.height)
+        _list_moves(crew, listing, (weights, labels, booked, moves))
+        cycles = moves.total[0] * cycles_each
+        parts = workers_for(crew, cycles)
+        _book_moves(crew, (0, parts, 1, cycles), (rows, weights, points, totals, moves, parts))
+        inertia[0] = _audit(totals, booked)
+    return True

@@ -105,6 +105,11 @@ def aligned(b: IRBuilder, data: Value) -> Value:
     return b.gep(data, [b.udiv(b.and_(b.neg(b.ptrtoint(data, I64)), I64(63)), I64(4))])
 
 
+@emitted(types.int64)
+def address(b: IRBuilder, data: Value) -> Value:
+    return b.ptrtoint(data, I64)
+
+
 def _pointer_maker(dtype: Any, element: ir.Type) -> Callable[..., Any]:
     @emitted(types.CPointer(dtype))
     def point(b: IRBuilder, place: Value) -> Value:

@@ -20,7 +20,7 @@ _PICKED_CELLS = 4_000_000
 
 def room_for_moves(height: int) -> Moves:
     batches = np.empty(-(-height // totals.BATCH), np.int64)
-    return Moves(np.empty((height, 3), np.int32), batches, np.zeros(1, np.int64))
+    return Moves(np.empty((height, 3), np.int32), batches, np.full(1, height))
 
 
 def list_moves(store: RowStore, labels: np.ndarray, booked: np.ndarray, listed: Moves) -> int:
@@ -29,13 +29,16 @@ def list_moves(store: RowStore, labels: np.ndarray, booked: np.ndarray, listed: 
     return listed.total.item()
 
 
-def book(store: RowStore, points: Points, sums: Totals, listed: Moves) -> float:
-    """Move the listed rows between their clusters' totals, and return the cycles that took."""
-    cycles = listed.total.item() * (20 + 3 * store.distance_cycles)
+def _move_cycles(store: RowStore) -> int:
+    return int(20 + 3 * store.distance_cycles)
+
+
+def book(store: RowStore, points: Points, sums: Totals, listed: Moves) -> None:
+    """Move the listed rows between their clusters' totals."""
+    cycles = listed.total.item() * _move_cycles(store)
     parts = store.threads.usable(cycles)
     booking = store.rows, store.weights, points, sums, listed, parts
     totals.book_moves(store.threads, booking, parts, 1, cycles)
-    return cycles
 
 
 def promise_of_moving(near: Any, far: Any, weights: Any, own: Any, lightest: float) -> Any:
@@ -97,11 +100,16 @@ class CpuAssignment:
         return Sums(moved, inertia, self._totals, mended)
 
     def _book_moves(self) -> tuple[int, float]:
-        moved = list_moves(self._store, self._labels, self._booked, self._moves)
-        self.work += PASS_CYCLES
-        if moved:
-            self.work += book(self._store, self._points, self._totals, self._moves)
-        return moved, totals.audit(self._totals, self._booked)
+        store, moves = self._store, self._moves
+        each, inertia = _move_cycles(store), np.empty(1)
+        state = self._labels, self._booked, self._points, self._totals, moves, each, inertia
+        cycles = 2 * store.height + each * moves.total.item()  # if as many move as last time
+        totals.keep_books(
+            store.threads, (store.rows, store.weights, *state), store.height, 1, cycles
+        )
+        moved = moves.total.item()
+        self.work += moved * each + PASS_CYCLES
+        return moved, inertia.item()
 
     def renumber(self, order: np.ndarray) -> None:
         new_numbers = np.zeros(len(self._shift), np.int32)

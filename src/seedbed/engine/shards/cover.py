@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from seedbed.core.threads import LONGEST_CALL
 from seedbed.engine.passes import Picks
 from seedbed.engine.shards.cpu import RowStore, whole_tiles
 from seedbed.kernels import cover
+from seedbed.kernels.columns import Columns, turn_rows
 from seedbed.kernels.cover import ADOPT, BOUND, MEASURE, Lists, Reach
+from seedbed.kernels.rows import address_of
+from seedbed.kernels.target import TILE
 
 _BYTES_PER_ENTRY = 12
 #: List entries for each row. A pool that needs more is still right, but slower.
@@ -18,10 +22,14 @@ def pool_limit(width: int) -> int:
 
 
 class CpuCover:
-    def __init__(self, store: RowStore) -> None:
-        self.store = store
-        padded = whole_tiles(store.height)
-        self.reach = Reach(np.zeros(padded), np.zeros(padded, np.int32), store.weights)
+    """Given `cell_bytes`, dense rows are copied into tiles of columns, and never screened."""
+
+    def __init__(self, store: RowStore, cell_bytes: int = 0) -> None:
+        self.store, self._columns = store, Columns(0, cell_bytes, store.width)
+        padded, weights = whole_tiles(store.height), store.weights
+        if cell_bytes and len(weights):
+            weights = np.concatenate((weights, np.zeros(padded - store.height)))
+        self.reach = Reach(np.zeros(padded), np.zeros(padded, np.int32), weights)
         self.size = 0
         self.pool_limit = pool_limit(store.width)
         self._squares = self.reach.squares[: store.height]
@@ -57,14 +65,18 @@ class CpuCover:
 
     def make_lists(self, points: np.ndarray) -> tuple[cover.Points, Lists]:
         store = self.store
-        blocks, small = -(-store.height // store.block_height), store.is_small(3)
+        blocks = -(-store.height // store.block_height)
+        small = self._columns.item_size or store.is_small(3)
         if self._room is None:
+            if self._columns.item_size:
+                self._turn_rows()
             afforded = _LEAST_ROOM + store.spare_bytes // (store.height * _BYTES_PER_ENTRY)
             shape = blocks, 0 if small else store.block_height * min(afforded, _MOST_ROOM)
             self._room = np.empty(shape, np.int32), np.empty(shape)
         members, squares = self._room
         spans = np.full((len(points), blocks, 2), -1, np.int32)
-        measured, lists = store.points(points), Lists(spans, members, squares, store.block_height)
+        measured = store.points(points)
+        lists = Lists(spans, members, squares, store.block_height, self._columns)
         if not small:
             if len(self._chosen) > 1:
                 self._chosen = [np.concatenate(self._chosen)]
@@ -72,6 +84,13 @@ class CpuCover:
                 measured, self.reach, self._chosen[0] if self._chosen else points[:0], lists
             )
         return measured, lists
+
+    def _turn_rows(self) -> None:
+        store, cells = self.store, len(self.reach.squares) * self.store.width
+        self._cells = np.empty(cells * self._columns.item_size + 64, np.uint8)
+        self._columns = self._columns._replace(address=-(-address_of(self._cells) // 64) * 64)
+        arguments = store.rows, self._columns
+        turn_rows(store.threads, arguments, store.height, TILE, 2 * cells, 8 * store.width)
 
     def draw(self, shares: np.ndarray) -> np.ndarray:
         return self.store.draw_by(self._squares, self.store.weights, shares)
@@ -97,19 +116,38 @@ class CpuPool:
         self._points, self._lists = owner.make_lists(points)
         self._measured = -1
         self._unlisted = not self._lists.members.size
+        store = owner.store
         if self._unlisted:
-            self._entries = owner.store.height
+            each = 0.4 + store.width / 10 if self._lists.columns.address else store.distance_cycles
+            self._cycles = (int(store.height * each),) * 3
         else:
             begins, ends = self._lists.spans[..., 0], self._lists.spans[..., 1]
             lengths = np.where(begins < 0, 8 * self._lists.block_height, ends - begins)
-            self._entries = int(lengths.sum()) // len(points)
+            entries = int(lengths.sum()) // len(points)
+            self._cycles = 4 * entries, int(3 * store.distance_cycles * entries), 4 * entries
+
+    def take_turns(
+        self, rows: np.ndarray, hurdles: np.ndarray, trials: int, most: int
+    ) -> list[int]:
+        """What k-means++ would adopt; or nothing, if one call would keep Ctrl-C waiting."""
+        owner, store, lists = self._cover, self._cover.store, self._lists
+        winners = np.full(min(most, len(rows) // trials), -1)
+        cycles = trials * self._cycles[BOUND] + self._cycles[MEASURE] + self._cycles[ADOPT]
+        if cycles * len(winners) > LONGEST_CALL:
+            return []
+        state = store.rows, self._points, owner.reach, lists
+        room = np.empty(trials, np.int64), np.empty(trials), np.empty((trials, len(lists.members)))
+        arguments = state, owner.size, rows, hurdles, self._cycles, winners, *room
+        cover.take_turns(store.threads, arguments, store.height, lists.block_height, cycles)
+        adopted = [winner for winner in winners.tolist() if winner >= 0]
+        owner.remember(self._points.coordinates.take(adopted, 0))
+        return adopted
 
     def _walk(self, candidates: np.ndarray, action: int) -> np.ndarray:
         store, lists = self._cover.store, self._lists
         gains = np.empty((len(candidates), lists.spans.shape[1]))
         arguments = store.rows, self._points, self._cover.reach, lists, candidates, action
-        each = 3 * store.distance_cycles if action == MEASURE else 4
-        cycles = len(candidates) * self._entries * each
+        cycles = len(candidates) * self._cycles[action]
         cover.walk_lists(
             store.threads,
             (*arguments, self._cover.size, gains),

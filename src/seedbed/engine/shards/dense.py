@@ -1,5 +1,6 @@
 """Dense rows in main memory."""
 
+import math
 import threading
 from typing import Self
 
@@ -29,6 +30,7 @@ _NO_RADII = np.empty(0)
 #: Narrower rows gain too little from integers, and wider ones would overflow 32-bit sums.
 _ROUNDED_WIDTHS = range(24, 65_537)
 _PROBE_ROWS = 192
+_CACHED = 24 << 20  # about what a last-level cache holds
 
 
 class DenseShard(RowStore):
@@ -55,9 +57,24 @@ class DenseShard(RowStore):
         return CpuAssignment(self, n_clusters, limits)
 
     def start_cover(self, n_clusters: int) -> Cover:
-        if not self.is_small(3):
-            self.block_height = self._form(n_clusters, repeated=True).block_height
+        plain = self._array.itemsize < 8 and self._factors[0] is self._factors[1] is None
+        if self.suits_columns(n_clusters, cell_bytes := 4 if plain else 8):
+            return CpuCover(self, cell_bytes)
+        self.block_height = self._form(n_clusters, repeated=True).block_height
         return CpuCover(self)
+
+    def suits_columns(self, n_clusters: int, cell_bytes: int) -> bool:
+        """Whether seeding is quicker by measuring every row at each step than by surveys."""
+        height, width, log_k = whole_tiles(self.height), self.width, math.log(n_clusters)
+        size, trials = height * (width * cell_bytes + 12), 2 + int(log_k)
+        sweep = max(
+            (trials + 2) * (0.3 + width / 9), 2 * size / height / (24 if size < _CACHED else 5)
+        )
+        surveys = min(n_clusters - 1, 4.3 * log_k) * (25 + width / 3 + 200_000 / height)
+        pairs = 1.3 * n_clusters * trials * (pair_cycles(width, self._forms()[0]) + 0.15)
+        walks = log_k * (3 * self.distance_cycles + 8 * trials)
+        direct = 2 * width + (n_clusters - 1) * sweep
+        return self.is_small(3) or (size <= self.spare_bytes and direct < surveys + pairs + walks)
 
     def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Engine:
         by_row, by_column = self._factors

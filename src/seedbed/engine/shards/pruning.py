@@ -6,10 +6,9 @@ import numpy as np
 
 from seedbed.engine.shards.cpu import RowStore, whole_tiles
 from seedbed.engine.shards.screens import Form, pair_cycles, screening_cycles, slots_for
-from seedbed.kernels import nearest
-from seedbed.kernels.drift import find_neighbours, plan_drift
+from seedbed.kernels.drift import follow_and_search
 from seedbed.kernels.nearest import MAX_GROUPS, Bounds, Drift
-from seedbed.kernels.rows import Points, dense_rows
+from seedbed.kernels.rows import Points
 from seedbed.kernels.screen import FLOATS
 from seedbed.kernels.target import TILE
 
@@ -71,7 +70,7 @@ class ScreenedSearch:
         height = whole_tiles(store.height) if repeated else 0
         self._upper = store.room(height, np.float32)
         self._lower = store.room((height // TILE, groups, TILE), np.float32)
-        self._fresh = True
+        self._fresh, self._counts = True, np.empty(2, np.int64)
         self._hidden = np.zeros(count, bool)
         self._table = np.empty(2 << count.bit_length(), np.int32)
         self._drifts = np.empty((count, 4), np.float32), np.empty(groups, np.float32)
@@ -81,6 +80,8 @@ class ScreenedSearch:
 
     def _use(self, form: Form) -> None:
         self._form = form
+        self._block_height = block = form.block_height
+        self._scratch = form.scratch_bytes(TILE, block) + 4 * block * (1 + self._groups)
         self._stale = np.full(len(self._bank.center_of), -1, np.int8)
         self._refill, self._saving = True, 0.0
         scan = len(self._stale) / self._groups * pair_cycles(self._store.width, form.screen.form)
@@ -93,37 +94,24 @@ class ScreenedSearch:
         if not len(self._bank.words):
             self._bank = self._form.empty_bank(self._bank.center_of, self._bank.shift)
             self._stale[:], self._refill = -1, True
-        store, form, bank = self._store, self._form, self._bank
+        store, screen, count = self._store, self._form.screen, len(shift)
         drift = Drift(*self._drifts, self._group_of, 0.0 if self._fresh else self._sweep_above)
-        plan_drift(
-            points.coordinates,
-            shift,
-            form.screen.scale,
-            bank,
-            self._slot_of,
-            self._hidden,
-            self._table,
-            self._stale,
-            drift,
-        )
-        if self._refill:
-            self._stale[self._slot_of] = np.where(self._hidden, -1, 1)
-        centers = dense_rows(points.coordinates)
-        form.fill_bank(bank, centers, self._stale)
         # The wider the rows, the less the distances between centres say.
-        affordable = self._expected / (5 + store.width / 4)
-        if not self._fresh and len(shift) ** 2 * store.distance_cycles < affordable:
-            find_neighbours(centers, points, form.screen.scale, self._hidden, drift)
-        block, counts = form.block_height, np.zeros(2, np.int64)
-        bounds = Bounds(labels, self._upper, self._lower)
-        arguments = store.rows, points, form.screen, bank, bounds, drift, block, counts
-        scratch = form.scratch_bytes(TILE, block) + 4 * block * (1 + self._groups)
-        if not nearest.find_nearest(
+        neighbours, scratch = int(whole_tiles(count) * count * (1 + store.width / 8)), self._scratch
+        if self._fresh or neighbours * (20 + store.width) > self._expected:
+            neighbours = 0
+        else:
+            scratch = max(scratch, 8 * (TILE + 1) * store.width + 4 * TILE * count)
+        bounds, block = Bounds(labels, self._upper, self._lower), self._block_height
+        search = store.rows, points, screen, self._bank, bounds, drift, block, self._counts
+        slots = self._slot_of, self._hidden, self._table, self._stale
+        arguments = search, shift, *slots, self._refill, neighbours
+        if not follow_and_search(
             store.threads, arguments, store.height, block, self._expected, scratch
         ):
             store.refuse()
         self._fresh = self._refill = False
-        return self._account(*counts.tolist())
+        return self._account(*self._counts.tolist())
 
     def _account(self, visits: int, rechecks: int) -> float:
         store = self._store

@@ -7,10 +7,12 @@ exactly the law of a fresh draw.
 """
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from seedbed.engine.passes import Cover
+from seedbed.engine.passes import Cover, Pool
 from seedbed.kmeans.seeding.request import Request
 
 
@@ -38,13 +40,23 @@ def _use_one_pool(request: Request, cover: Cover, centers: list[np.ndarray], tri
         return False
     points = request.engine.take(rows)
     pool, hurdles = cover.survey(points), chances * cover.squares_of(rows)
-    accepted = np.arange(trials)
-    while len(accepted) == trials and len(centers) < request.n_clusters:
-        winner = pool.best_of(accepted)
-        pool.adopt(winner)
+    # Where a call costs as much as a turn, a pool can offer to take the turns itself.
+    most, quick = request.n_clusters - len(centers), getattr(pool, "take_turns", None)
+    winners = quick and quick(rows, hurdles, trials, most)
+    for winner in winners or islice(_take_turns(cover, pool, rows, hurdles, trials), most):
         centers.append(points[winner].copy())
         request.report(len(centers))
+    return True
+
+
+def _take_turns(
+    cover: Cover, pool: Pool, rows: np.ndarray, hurdles: np.ndarray, trials: int
+) -> Iterator[int]:
+    """Adopt the best of the next `trials` candidates that clear their hurdles, while any do."""
+    accepted = np.arange(trials)
+    while len(accepted) == trials:
+        pool.adopt(winner := pool.best_of(accepted))
+        yield winner
         unused = accepted[-1] + 1
         passed = cover.squares_of(rows[unused:]) > hurdles[unused:]
         accepted = passed.nonzero()[0][:trials] + unused
-    return True
