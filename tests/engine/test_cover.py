@@ -61,3 +61,48 @@ def test_extreme_draws_land_on_rows_with_weight(open_engine, height):
     cover = engine.start_cover(2)
     cover.add(rows[:1])
     assert engine.draw(extremes).tolist() == cover.draw(extremes).tolist() == [1, height // 2]
+
+
+@settings(max_examples=25)
+@given(
+    seed=st.integers(0, 10**6),
+    height=st.sampled_from([40, 2600]),
+    width=st.sampled_from([2, 17]),
+    scale=st.sampled_from([1, 1e-25, 1e20]),
+    trials=st.sampled_from([1, 2, 7]),
+    weighted=st.booleans(),
+)
+def test_a_pool_takes_the_turns_that_the_seeding_would(
+    open_engine, seed, height, width, scale, trials, weighted
+):
+    random = np.random.default_rng(seed)
+    rows = reference.blobs(height, width, 6, seed).astype(np.float32) * np.float32(scale)
+    rows[1::2] = rows[::2] * np.float32(1 + 2e-7)  # gains too close for float32 to rank
+    weights = random.integers(1, 4, height) / 2 if weighted else np.ones(height)
+    cover = open_engine(rows, weights if weighted else None).start_cover(12)
+    rows = rows.astype(float)
+    cover.add(rows[:1])
+    drawn = np.repeat(random.choice(np.arange(2, height, 2), 15, False), 2) + np.arange(30) % 2
+    near, to_drawn = reference.squares(rows, rows[:1])[:, 0], reference.squares(rows, rows[drawn])
+    hurdles, unused = random.random(30) * near[drawn], 0
+    winners = cover.survey(rows[drawn]).take_turns(drawn, hurdles, trials, 5)
+    for winner in winners:
+        accepted = unused + np.flatnonzero((near[drawn] > hurdles)[unused:])[:trials]
+        gains = weights @ np.maximum(near[:, None] - to_drawn, 0)
+        assert winner in accepted and gains[winner] >= gains[accepted].max() * (1 - 1e-11)
+        near, unused = np.minimum(near, to_drawn[:, winner]), accepted[-1] + 1
+    assert len(winners) == 5 or (near[drawn] > hurdles)[unused:].sum() < trials
+    np.testing.assert_allclose(
+        cover.squares_of(np.arange(height)), near, rtol=1e-11, atol=1e-22 * scale**2
+    )
+
+
+@pytest.mark.parametrize("count", [1, 7, 300])
+@pytest.mark.parametrize("distinct", [3, 40, 30_000])
+def test_the_furthest_rows_come_in_order_with_ties_by_row(open_engine, count, distinct):
+    values = np.random.default_rng(0).integers(distinct, size=20_011).astype(float)
+    cover = open_engine(values[:, None]).start_cover(2)
+    cover.add(np.zeros((1, 1)))
+    assert (
+        cover.furthest(count).rows.tolist() == np.argsort(-values, kind="stable")[:count].tolist()
+    )

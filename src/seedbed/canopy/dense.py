@@ -83,7 +83,7 @@ class ScreenedRows(VectorRows):
         # The screen bounds Euclidean distances, which are too far under Manhattan's to help.
         screened = self.kind != MANHATTAN and not store.is_small(queries.height)
         if screened and self._room is None:
-            store.start_cover(self.batch_limit)  # settles the screen's form and its blocks
+            store.prepare_surveys(self.batch_limit)
             each = min(self.batch_limit, max(4, 8 * BATCH_HITS // self.height))
             shape = -(-self.height // store.block_height), store.block_height * each
             self._room = np.empty(shape, np.int32), np.empty(shape)

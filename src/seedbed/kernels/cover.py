@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedbed.kernels.columns import Columns, tile_squares
+from seedbed.kernels.columns import Columns, bound_gains, tile_squares
 from seedbed.kernels.jit import helper, inlined, kernel
 from seedbed.kernels.nearest import MAX_BLOCK, list_rows, load_panel, valid_lanes
 from seedbed.kernels.rows import DenseRows, Points, Rows, distance, expect, look_ahead, weight_of
@@ -72,7 +72,7 @@ class Lists(NamedTuple):
     members: np.ndarray  # [block, place], counted from the block's first row
     squares: np.ndarray
     block_height: int
-    columns: Columns  # if there are any, they serve in place of lists
+    columns: Columns = Columns(0, 0, 0)  # if there are any, they serve in place of lists
 
 
 @inlined
@@ -236,8 +236,9 @@ def _adopt_columns(
             load_tile(reach.squares, row),
             tile_squares(columns, row, point, point)[0],
         )
-        store(reach.owners, row, where(squares < nearest, owner, load_tile(reach.owners, row)))
-        store(reach.squares, row, least(squares, nearest))
+        closer = squares < nearest * (1 - 2.0**-44)  # `distance` rounds a little differently
+        store(reach.owners, row, where(closer, owner, load_tile(reach.owners, row)))
+        store(reach.squares, row, where(closer, squares, nearest))
 
 
 @shared
@@ -252,25 +253,31 @@ def walk_lists(
     gains: np.ndarray,
     piece: Piece,
 ) -> None:
-    """Write what each candidate gains in each block to `gains[candidate's place, block]`.
+    """Write what each candidate gains in each block to `gains[block, candidate's place]`.
 
     BOUND gives an upper bound, and MEASURE the gain itself. ADOPT makes a measured candidate
-    the centre numbered `owner`.
+    the centre numbered `owner`. Without lists, a last place says how far the bounds can be over.
     """
     for start in range(piece.begin, piece.end, lists.block_height):
         block, height = start // lists.block_height, min(lists.block_height, piece.end - start)
         nearest, owners = offset(reach.squares, start), offset(reach.owners, start)
         if lists.columns.address:
-            for index in range(0, len(candidates), 2):
-                second, end = min(index + 1, len(candidates) - 1), start + height
+            end, slack = start + height, 0.0
+            if action == BOUND and not len(reach.weights):
+                rough = lists.columns, reach.squares, start, end, points.coordinates, candidates
+                slack = bound_gains(*rough, gains[block])
+            gains[block, -1] = slack
+            for index in range(0, 0 if slack else len(candidates), 2):
+                second = min(index + 1, len(candidates) - 1)
                 point = offset(points.coordinates, candidates[index] * rows.width)
                 other = offset(points.coordinates, candidates[second] * rows.width)
                 if action == ADOPT:
                     _adopt_columns(lists.columns, reach, start, end, point, owner)
                 else:
                     found = _try_columns(lists.columns, reach, start, end, point, other)
-                    gains[index, block], gains[second, block] = found
+                    gains[block, index], gains[block, second] = found
             continue
+        gains[block, -1] = 0.0
         for index in range(len(candidates)):
             candidate = candidates[index]
             span = offset(lists.spans, (candidate * lists.spans.shape[1] + block) * 2)
@@ -281,7 +288,7 @@ def walk_lists(
                     gain += weight_of(reach.weights, start + row) * max(nearest[row] - square, 0.0)
                     if action == ADOPT and square < nearest[row]:
                         nearest[row], owners[row] = square, owner
-                gains[index, block] = gain
+                gains[block, index] = gain
                 continue
             first, count = block * lists.members.shape[1] + span[0], np.int64(span[1] - span[0])
             members, squares = offset(lists.members, first), offset(lists.squares, first)
@@ -296,7 +303,7 @@ def walk_lists(
                 row = members[place]
                 saved = greatest(nearest[row] - squares[place], 0.0)
                 gain += weight_of(reach.weights, start + row) * saved
-            gains[index, block] = gain
+            gains[block, index] = gain
 
 
 _walk = stage(walk_lists.function)
@@ -305,17 +312,24 @@ _walk = stage(walk_lists.function)
 @helper
 def _gain(gains: np.ndarray, place: int) -> float:
     gain = 0.0
-    for block in range(gains.shape[1]):
-        gain += gains[place, block]
+    for block in range(len(gains)):
+        gain += gains[block, place]
     return gain
+
+
+@helper
+def _greatest_place(values: np.ndarray) -> int:
+    first = 0
+    for place in range(len(values)):
+        first = place if values[place] > values[first] else first
+    return first
 
 
 @leading
 def take_turns(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
     """Fill in `winners` as the turns of k-means++ do, without Python between the walks.
 
-    `cycles` is a candidate's cost by action. `accepted`, `bounds` and `gains` have a place for
-    each trial.
+    `cycles` is a candidate's cost by action. `accepted` and `bounds` have a place for each trial.
     """
     state, owner, drawn, hurdles, cycles, winners, accepted, bounds, gains = arguments
     rows, _, reach, lists = state
@@ -329,7 +343,7 @@ def take_turns(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
         if count < trials:
             break
         # One call serves each action, as every copy of the walk would have to be compiled.
-        action, first, last = (BOUND if listed else MEASURE), 0, trials
+        action, first, last = BOUND, 0, trials
         if trials == 1:
             action = MEASURE if listed else ADOPT
         best, most = 0, -1.0
@@ -339,14 +353,19 @@ def take_turns(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
             if action == ADOPT:
                 break
             for place in range(first, last):
-                bounds[place] = gain = _gain(gains, place - first)
-                if action == MEASURE:
-                    bounds[place] = -2.0
-                    if gain > most or (gain == most and place < best):
-                        best, most = place, gain
-            action, first = MEASURE, 0
-            for place in range(trials):
-                first = place if bounds[place] > bounds[first] else first
+                bounds[place] = _gain(gains, place - first)
+            if action == MEASURE:
+                if bounds[first] > most or (bounds[first] == most and first < best):
+                    best, most = first, bounds[first]
+                bounds[first] = -2.0
+            first = _greatest_place(bounds)
+            if action == BOUND and not listed:  # a clear winner need not be measured
+                top, slack = bounds[first], _gain(gains, -1)
+                bounds[first] = -2.0
+                if not slack or top - slack > bounds[_greatest_place(bounds)]:
+                    best, most = first, np.inf
+                bounds[first] = top
+            action = MEASURE
             if not (bounds[first] > most or (bounds[first] == most and first < best)):
                 action, first = ADOPT, best
             last = first + 1

@@ -97,7 +97,7 @@ def _find_neighbours(
     The scratch holds a tile of centres and one more in float64, then a tile of floats for each.
     """
     nearest = as_floats(on_stack(4 * TILE * (_NEIGHBOURS + 2)))
-    tile, width = Columns(piece.scratch, np.int64(8), centers.width), centers.width
+    tile, width = Columns(piece.scratch, 8, centers.width), centers.width
     cells = offset(as_doubles(piece.scratch), TILE * width)
     squares = as_floats(offset(cells, width))
     for start in range(piece.begin, piece.end, TILE):
@@ -140,8 +140,8 @@ def follow_and_search(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
     search, shift, slot_of, hidden, table, stale, refill, neighbour_cycles = arguments
     _, points, screen, bank, _, drift, _, counts = search
     if job[0] == 0:
-        coordinates, count, none = points.coordinates, len(shift), np.int64(0)
-        centers = DenseRows(address(coordinates), none + 8, count, search[0].width, none, none)
+        coordinates, count = points.coordinates, len(shift)
+        centers = DenseRows(address(coordinates), 8, count, search[0].width, 0, 0)
         _plan_drift(coordinates, shift, screen.scale, bank, slot_of, hidden, table, stale, drift)
         for center in range(count if refill else 0):
             stale[slot_of[center]] = -1 if hidden[center] else 1

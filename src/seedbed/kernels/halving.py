@@ -24,8 +24,8 @@ def _average(
         sums[0, column] = sums[1, column] = 0.0
     highs, lows, whole = offset(sums, 0), offset(sums, sums.shape[1]), 0.0
     for place in range(len(members)):
-        expect(rows, members[min(place + 2, len(members) - 1)])
-        accumulate(rows, members[place], weights[place], highs, lows, points, point)
+        later = members[min(place + 2, len(members) - 1)]
+        accumulate(rows, members[place], weights[place], (highs, lows), points, point, later)
         whole += weights[place]
     for column in range(rows.width):
         points.coordinates[point, column] = (sums[0, column] + sums[1, column]) / whole

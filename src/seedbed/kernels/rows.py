@@ -170,7 +170,25 @@ def by_layout(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Any:
     return intrinsic(define)
 
 
+@inlined
+def is_plain(rows: DenseRows) -> bool:
+    return (rows.item_size == 4) & ((rows.row_factors | rows.column_factors) == 0)
+
+
+@inlined
+def _as_plain(rows: DenseRows) -> DenseRows:
+    """With constants in place, so that a copy of a loop is compiled without branches."""
+    return DenseRows(rows.address, 4, rows.height, rows.width, 0, 0)
+
+
 def _dense_distance(rows: DenseRows, row: int, points: Points, point: int) -> float:
+    if is_plain(rows):
+        return _squared_gaps(_as_plain(rows), row, points, point)
+    return _squared_gaps(rows, row, points, point)
+
+
+@inlined
+def _squared_gaps(rows: DenseRows, row: int, points: Points, point: int) -> float:
     # Up to 128 columns this adds in NumPy's order, so that even rounding ties fall the same way.
     width, coordinates = rows.width, points.coordinates
     start, whole = point * width, width & -OCTET
@@ -210,36 +228,60 @@ distance = by_layout(_dense_distance, _sparse_distance)
 
 
 @inlined
-def _add_octet(values: Any, weight: float, highs: Any, lows: Any, column: int) -> None:
+def _add_octet(
+    values: Any, weight: float, rounds: bool, highs: Any, lows: Any, column: int
+) -> None:
     term = values * weight
     high, low = add_exactly(load_octet(highs, column), load_octet(lows, column), term)
-    if abs(weight) != 1.0:
+    if rounds:
         low = low + fused(values, weight, 0.0 - term)
     store(highs, column, high)
     store(lows, column, low)
 
 
 def _dense_accumulate(
-    rows: DenseRows, row: int, weight: float, highs: Any, lows: Any, points: Points, point: int
+    rows: DenseRows, row: int, weight: float, sums: Any, points: Points, point: int, later: int
+) -> float:
+    if is_plain(rows) & (abs(weight) == 1.0):
+        return _add_row(_as_plain(rows), row, weight, False, sums, points, point, later)
+    return _add_row(rows, row, weight, True, sums, points, point, later)
+
+
+@inlined
+def _add_row(
+    rows: DenseRows,
+    row: int,
+    weight: float,
+    rounds: bool,
+    sums: Any,
+    points: Points,
+    point: int,
+    later: int,
 ) -> float:
     center, whole = offset(points.coordinates, point * rows.width), rows.width & -OCTET
-    squares = octet(0.0)
+    highs, lows = sums
+    squares, coming = octet(0.0), as_bytes(rows.address + later * rows.width * rows.item_size)
     for column in range(0, whole, OCTET):
+        prefetch(coming, column * rows.item_size)
         values = full_octet(rows, row, column)
-        _add_octet(values, weight, highs, lows, column)
+        _add_octet(values, weight, rounds, highs, lows, column)
         gap = values - load_octet(center, column)
         squares = multiply_add(gap, gap, squares)
+    prefetch(coming, rows.width * rows.item_size - 1)
     if whole < rows.width:
         values = any_octet(rows, row, whole)
-        _add_octet(values, weight, highs, lows, whole)
+        prefetch(coming, whole * rows.item_size)
+        _add_octet(values, weight, rounds, highs, lows, whole)
         gap = values - load_first(center, whole, rows.width - whole)
         squares = multiply_add(gap, gap, squares)
     return total(squares)
 
 
 def _sparse_accumulate(
-    rows: SparseRows, row: int, weight: float, highs: Any, lows: Any, points: Points, point: int
+    rows: SparseRows, row: int, weight: float, sums: Any, points: Points, point: int, later: int
 ) -> float:
+    highs, lows = sums
+    prefetch(rows.values, rows.starts[later])
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column, term = rows.columns[entry], rows.values[entry] * weight
         highs[column], low = add_exactly(highs[column], lows[column], term)
@@ -248,7 +290,7 @@ def _sparse_accumulate(
 
 
 #: Add weight times a row to sums kept as two floats, each padded to whole octets. While the row
-#: is at hand, also return its squared distance to a point.
+#: is at hand, also return its squared distance to a point, and start fetching a `later` one.
 accumulate = by_layout(_dense_accumulate, _sparse_accumulate)
 
 

@@ -14,7 +14,6 @@ from seedbed.kernels.rows import (
     Rows,
     accumulate,
     add_exactly,
-    expect,
     look_ahead,
     measure_length,
     weight_of,
@@ -79,7 +78,7 @@ def _clear(totals: Totals, cluster: int) -> None:
 
 @inlined
 def _book(
-    rows: Rows, row: int, weight: float, points: Points, totals: Totals, cluster: int
+    rows: Rows, row: int, weight: float, points: Points, totals: Totals, cluster: int, later: int
 ) -> None:
     """Add a row to a cluster, or with a negative weight take it out."""
     tally, sums = offset(totals.tally, cluster * TALLIES), totals.sums
@@ -91,7 +90,7 @@ def _book(
         return
     tally[WEIGHT], tally[WEIGHT_LOW] = add_exactly(tally[WEIGHT], tally[WEIGHT_LOW], weight)
     lows = offset(highs, sums.shape[2])
-    tally[ERROR] += weight * accumulate(rows, row, weight, highs, lows, points, cluster)
+    tally[ERROR] += weight * accumulate(rows, row, weight, (highs, lows), points, cluster, later)
 
 
 @inlined
@@ -148,17 +147,11 @@ def book_moves(
         if count < BATCH and batch + 1 < len(moves.counts):
             continue  # only a long list lets rows be fetched ahead
         for move in range(count):
-            expect(rows, np.int64(mine[2 * min(move + ahead, count - 1)]))
+            later = np.int64(mine[2 * min(move + ahead, count - 1)])
             row, cluster = np.int64(mine[2 * move]), np.int64(mine[2 * move + 1])
             weight = weight_of(weights, row)
-            _book(
-                rows,
-                row,
-                -weight if cluster < 0 else weight,
-                points,
-                totals,
-                max(cluster, ~cluster),
-            )
+            weight = -weight if cluster < 0 else weight
+            _book(rows, row, weight, points, totals, max(cluster, ~cluster), later)
         count = 0
 
 

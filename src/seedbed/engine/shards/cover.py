@@ -90,7 +90,7 @@ class CpuCover:
         self._cells = np.empty(cells * self._columns.item_size + 64, np.uint8)
         self._columns = self._columns._replace(address=-(-address_of(self._cells) // 64) * 64)
         arguments = store.rows, self._columns
-        turn_rows(store.threads, arguments, store.height, TILE, 2 * cells, 8 * store.width)
+        turn_rows(store.threads, arguments, store.height, TILE, cells, 4 * TILE * (store.width + 4))
 
     def draw(self, shares: np.ndarray) -> np.ndarray:
         return self.store.draw_by(self._squares, self.store.weights, shares)
@@ -118,7 +118,7 @@ class CpuPool:
         self._unlisted = not self._lists.members.size
         store = owner.store
         if self._unlisted:
-            each = 0.4 + store.width / 10 if self._lists.columns.address else store.distance_cycles
+            each = 0.3 + store.width / 12 if self._lists.columns.address else store.distance_cycles
             self._cycles = (int(store.height * each),) * 3
         else:
             begins, ends = self._lists.spans[..., 0], self._lists.spans[..., 1]
@@ -136,16 +136,19 @@ class CpuPool:
         if cycles * len(winners) > LONGEST_CALL:
             return []
         state = store.rows, self._points, owner.reach, lists
-        room = np.empty(trials, np.int64), np.empty(trials), np.empty((trials, len(lists.members)))
+        room = np.empty(trials, np.int64), np.empty(trials), self._room_for_gains(trials)
         arguments = state, owner.size, rows, hurdles, self._cycles, winners, *room
         cover.take_turns(store.threads, arguments, store.height, lists.block_height, cycles)
         adopted = [winner for winner in winners.tolist() if winner >= 0]
         owner.remember(self._points.coordinates.take(adopted, 0))
         return adopted
 
+    def _room_for_gains(self, count: int) -> np.ndarray:
+        return np.empty((len(self._lists.members), count + 1))
+
     def _walk(self, candidates: np.ndarray, action: int) -> np.ndarray:
         store, lists = self._cover.store, self._lists
-        gains = np.empty((len(candidates), lists.spans.shape[1]))
+        gains = self._room_for_gains(len(candidates))
         arguments = store.rows, self._points, self._cover.reach, lists, candidates, action
         cycles = len(candidates) * self._cycles[action]
         cover.walk_lists(
@@ -155,20 +158,18 @@ class CpuPool:
             lists.block_height,
             cycles,
         )
-        return gains
+        return gains[:, :-1]
 
     def best_of(self, candidates: np.ndarray) -> int:
         if len(candidates) == 1:
             return int(candidates[0])
-        bounds = np.add.reduce(self._walk(candidates, BOUND), axis=1).tolist()
-        if self._unlisted:
-            return int(candidates[bounds.index(max(bounds))])
+        bounds = np.add.reduce(self._walk(candidates, BOUND)).tolist()
         # Measure in order of promise. Among equal gains the earliest drawn wins.
         best = (-1.0, 0)
         for place in sorted(range(len(bounds)), key=bounds.__getitem__, reverse=True):
             if (bounds[place], -place) < best:
                 break
-            gain = float(np.add.reduce(self._walk(candidates[place : place + 1], MEASURE), 1)[0])
+            gain = float(np.add.reduce(self._walk(candidates[place : place + 1], MEASURE))[0])
             best = max(best, (gain, -place))
         self._measured = int(candidates[-best[1]])
         return self._measured

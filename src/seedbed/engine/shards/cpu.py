@@ -159,11 +159,17 @@ class RowStore(AtHand):
     def pick_furthest(self, squares: np.ndarray, count: int) -> Picks:
         if len(self.weights):
             squares = np.where(self.weights > 0, squares, 0.0)
-        cut = np.partition(squares, -count)[-count] if count < len(squares) else 0.0
-        beyond = np.flatnonzero(squares > cut)
-        beyond = beyond[np.argsort(-squares[beyond], kind="stable")]
-        level = np.flatnonzero(squares == cut)[: count - len(beyond) if cut else 0]
-        found = np.concatenate((beyond, level))
+        # Each of the `count` greatest is at least the count-th of the maxima of any sets of rows.
+        sets, floor = 8 * count + 248, 0.0
+        if len(squares) > 4 * sets:
+            tops = squares[: len(squares) // sets * sets].reshape(-1, sets).max(axis=0)
+            floor = np.partition(tops, -count)[-count]
+        found = np.flatnonzero(squares > floor)
+        if len(found) > 2 * count:
+            found = found[squares[found] >= np.partition(squares[found], -count)[-count]]
+        found = found[np.argsort(-squares[found], kind="stable")[:count]]
+        if len(found) < count and floor:
+            found = np.append(found, np.flatnonzero(squares == floor)[: count - len(found)])
         return Picks(found, self.take(found), self.weights_of(found), squares[found])
 
     def measure(self, points: Points, labels: np.ndarray, out: np.ndarray) -> np.ndarray:

@@ -60,20 +60,23 @@ class DenseShard(RowStore):
         plain = self._array.itemsize < 8 and self._factors[0] is self._factors[1] is None
         if self.suits_columns(n_clusters, cell_bytes := 4 if plain else 8):
             return CpuCover(self, cell_bytes)
-        self.block_height = self._form(n_clusters, repeated=True).block_height
+        self.prepare_surveys(n_clusters)
         return CpuCover(self)
+
+    def prepare_surveys(self, n_points: int) -> None:
+        """Settle the screen's form, and so the height of the blocks that lists are kept by."""
+        self.block_height = self._form(n_points, repeated=True).block_height
 
     def suits_columns(self, n_clusters: int, cell_bytes: int) -> bool:
         """Whether seeding is quicker by measuring every row at each step than by surveys."""
         height, width, log_k = whole_tiles(self.height), self.width, math.log(n_clusters)
         size, trials = height * (width * cell_bytes + 12), 2 + int(log_k)
-        sweep = max(
-            (trials + 2) * (0.3 + width / 9), 2 * size / height / (24 if size < _CACHED else 5)
-        )
-        surveys = min(n_clusters - 1, 4.3 * log_k) * (25 + width / 3 + 200_000 / height)
-        pairs = 1.3 * n_clusters * trials * (pair_cycles(width, self._forms()[0]) + 0.15)
+        ops = 0.3 + width / 8 + (trials + 1) * (0.2 + width / 8) * (0.4 if cell_bytes == 4 else 0.8)
+        sweep = max(ops, 2 * size / height / (24 if size < _CACHED else 5))
+        surveys = min(n_clusters - 1, 3 * log_k) * (25 + width / 3 + 200_000 / height)
+        pairs = n_clusters * trials * (pair_cycles(width, self._forms()[0]) + 0.1)
         walks = log_k * (3 * self.distance_cycles + 8 * trials)
-        direct = 2 * width + (n_clusters - 1) * sweep
+        direct = width + (n_clusters - 1) * sweep
         return self.is_small(3) or (size <= self.spare_bytes and direct < surveys + pairs + walks)
 
     def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Engine:
@@ -112,8 +115,10 @@ class DenseShard(RowStore):
     def points(self, coordinates: np.ndarray) -> Points:
         return Points(coordinates, _NO_LENGTHS)
 
-    def _forms(self) -> tuple[int, ...]:
+    def _forms(self, n_centers: int = 1) -> tuple[int, ...]:
         """The forms that suit these rows, coarsest first."""
+        if n_centers >= 256 and 10 <= self.width < _ROUNDED_WIDTHS.start and MULTIPLIES_BYTES:
+            return SHORTS, FLOATS
         if self.width not in _ROUNDED_WIDTHS:
             return (FLOATS,)
         return (BYTES, SHORTS, FLOATS) if MULTIPLIES_BYTES else (SHORTS, FLOATS)
@@ -132,7 +137,7 @@ class DenseShard(RowStore):
 
     def _cheapest_form(self, screens: Screens, n_centers: int) -> int:
         """Try each form on a few rows, with others as centres, and count the rechecks."""
-        forms = self._forms()
+        forms = self._forms(n_centers)
         if len(forms) == 1 or self.height * n_centers * self.width < 20_000_000:
             return FLOATS
         times_more, n_centers = max(1, n_centers / _PROBE_ROWS), min(n_centers, _PROBE_ROWS)

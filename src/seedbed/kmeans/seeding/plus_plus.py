@@ -26,9 +26,9 @@ def plus_plus(request: Request) -> np.ndarray:
 
 
 def _pool_size(chosen: int, wanted: int, trials: int, limit: int) -> int:
-    """Enough for a third more centres, after which too many candidates would be rejected."""
-    steps = min(chosen / 3, 1.3 * (wanted - chosen))
-    return max(trials, min(int(steps * max(trials, 3)) // 8 * 8, limit))
+    """Enough for a third to a half more centres, after which too many would be rejected."""
+    steps = min(0.6 * chosen + 0.5, chosen / 3 + 4, 1.3 * (wanted - chosen))
+    return max(trials, min(math.ceil(steps * max(trials, 3) / 8) * 8, limit))
 
 
 def _use_one_pool(request: Request, cover: Cover, centers: list[np.ndarray], trials: int) -> bool:
