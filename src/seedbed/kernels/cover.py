@@ -53,6 +53,8 @@ from seedbed.kernels.vectors import (
 BOUND, MEASURE, ADOPT = range(3)
 #: Rows that a draw searches one by one, after finding their run by bisection.
 RUN = 256
+#: Columns round a little differently from `distance`, and that must not count as coming closer.
+_CLOSER = 1 - 2.0**-44
 _TILES = MAX_BLOCK // TILE
 _LINE = MAX_BLOCK + 2 * TILE + 16
 
@@ -214,7 +216,7 @@ def _try_columns(
 ) -> tuple[float, float]:
     gains = other_gains = double_tile(0.0)
     for row in range(start, end, TILE):
-        nearest = load_tile(reach.squares, row)
+        nearest = load_tile(reach.squares, row) * _CLOSER
         squares, other_squares = tile_squares(columns, row, point, other)
         saved, other_saved = (
             greatest(nearest - squares, 0.0),
@@ -236,7 +238,7 @@ def _adopt_columns(
             load_tile(reach.squares, row),
             tile_squares(columns, row, point, point)[0],
         )
-        closer = squares < nearest * (1 - 2.0**-44)  # `distance` rounds a little differently
+        closer = squares < nearest * _CLOSER
         store(reach.owners, row, where(closer, owner, load_tile(reach.owners, row)))
         store(reach.squares, row, where(closer, squares, nearest))
 
