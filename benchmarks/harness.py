@@ -15,7 +15,7 @@ _LEAST_RUNS, _MOST_RUNS = 3, 2000
 
 
 class Contest(NamedTuple):
-    #: Calls to time, by name. One is OURS. A peer that is not installed raises ImportError.
+    #: Calls to time, by name, in order. One is OURS. A peer that is not installed raises ImportError.
     entrants: dict[str, Callable[[], Any]]
     #: A figure of quality for an entrant's answer, worked out here and not by the entrant.
     judge: Callable[[Any], float] | None = None
@@ -78,9 +78,11 @@ def seconds(value):
 
 def run_one(comparison, peers):
     contest = comparison.prepare()
-    ours, timings, missing = measure(contest.entrants[OURS], contest, float("inf")), {}, []
+    timings, missing = {}, []
     for name, call in contest.entrants.items():
-        if name != OURS and re.search(peers, name):
+        if name == OURS:
+            ours = measure(call, contest, float("inf"))
+        elif re.search(peers, name):
             fastest = min((timing.best for timing in timings.values()), default=float("inf"))
             try:
                 timings[name] = measure(call, contest, fastest)

@@ -73,17 +73,20 @@ def fit_mini_batch(rows):
 def to_the_error_of(name, fit_peer):
     """The peer has float32 rows in memory. We stream, and stop once all rows' error is as low."""
     rows, paths = loaded("float32"), shards()
-    judge = functools.partial(sse, rows)
-    goal = judge(fit_peer(rows))
+    errors = []  # the peer runs first, and its error is the goal
+
+    def judge(centers):
+        errors.append(sse(rows, centers))
+        return errors[-1]
 
     def reached(event):
-        return event.stage == "lloyd" and event.inertia <= goal
+        return event.stage == "lloyd" and all(event.inertia <= goal for goal in errors)
 
     def fit():
         model = seedbed.KMeans(K, memory_limit="1GB", random_state=0, callback=reached)
         return model.fit(seedbed.scan(paths)).cluster_centers_
 
-    return Contest({OURS: fit, name: lambda: fit_peer(rows)}, judge, averages=True)
+    return Contest({name: lambda: fit_peer(rows), OURS: fit}, judge, averages=True)
 
 
 def peak_memory():
