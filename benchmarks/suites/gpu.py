@@ -73,8 +73,8 @@ def wrong_labels(rows, labels, centers):
     import torch
 
     centers, wrong = torch.as_tensor(centers, device=rows.device).double(), 0
-    lengths = centers.square().sum(1)
-    for block, own in zip(rows.split(1 << 15), labels.long().split(1 << 15), strict=True):
+    lengths, labels = centers.square().sum(1), torch.as_tensor(labels).long()
+    for block, own in zip(rows.split(1 << 15), labels.split(1 << 15), strict=True):
         block = block.double()
         rivals = (lengths - 2 * block @ centers.T).topk(2, largest=False).indices.T
         mine, *others = ((block - centers[each]).square().sum(1) for each in (own, *rivals))

@@ -17,7 +17,7 @@ from seedbed.engine.shards.gpu.shard import NATIVE_DTYPES
 
 SCREENS = {"search", "sift", "mark"}
 EXACT = {"own_squares", "all_distances", "decide", "list_marked"}
-OTHERS = {"encode", "add_slots", "add_clusters", "add_gains", "adopt"}
+OTHERS = {"encode", "add_slots", "add_clusters", "add_gains", "adopt_best", "next_trials"}
 EVERY_SHAPE = [(dtype, 50) for dtype in NATIVE_DTYPES] + [
     (torch.float32, width) for width in (1, 16, 32, 128, 784)
 ]
@@ -32,7 +32,7 @@ def launch_everything(dtype, width):
     engine.distances(centers[:1], np.dtype("f4"))
     cover.add(rows[:1])
     pool = cover.survey(rows[1:3])
-    pool.adopt(pool.best_of(np.arange(2)))
+    pool.take_turns(np.arange(1, 3), np.zeros(2), 2, 1)
     cover.weights_owned()
 
 

@@ -117,6 +117,28 @@ def test_searches_are_cut_up_and_pools_go_unlisted_when_room_is_short(open_engin
     np.testing.assert_array_equal(covering.squares_of(np.arange(70)), squares[:, [0, best]].min(1))
 
 
+def test_a_pool_takes_the_turns_of_greedy_k_means_plus_plus(open_engine, monkeypatch):
+    monkeypatch.setattr(cover, "_ROOM", 24)
+    monkeypatch.setattr(cover, "pieces", lambda *_: 3)  # so that a list has several parts
+    random = np.random.default_rng(0)
+    rows, weights = reference.blobs(200, 3, 9), random.random(200)
+    covering, drawn = open_engine(rows, weights).start_cover(9), random.permutation(200)[:24]
+    covering.add(rows[:1])
+    near, squares = covering.squares_of(np.arange(200)), reference.squares(rows, rows[drawn])
+    hurdles, trials, expected = random.random(24) * near[drawn] / 3, np.arange(3), []
+    while len(trials) == 3:
+        expected.append(trials[(weights @ np.minimum(squares[:, trials].T, near).T).argmin()])
+        near = np.minimum(near, squares[:, expected[-1]])
+        trials = np.flatnonzero((near[drawn] > hurdles) & (np.arange(24) > trials[-1]))[:3]
+    pool = covering.survey(rows[drawn])
+    card.waits = 0
+    assert pool.take_turns(drawn, hurdles, 3, 99) == expected and 2 < len(expected) < 8
+    assert card.waits <= 1
+    np.testing.assert_array_equal(covering.squares_of(np.arange(200)), near)
+    owners = reference.nearest(rows, rows[[0, *drawn[expected]]])
+    np.testing.assert_allclose(covering.weights_owned(), np.bincount(owners, weights))
+
+
 @pytest.mark.parametrize("row", [0, 70])  # of which only one is in the frame's sample
 @pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_a_value_that_is_not_finite_is_named(open_engine, small_card, row, value, name):

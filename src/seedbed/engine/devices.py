@@ -29,28 +29,30 @@ def _torch() -> Any:
     return torch
 
 
+def _is_tensor(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def _as_tensor(X: Any) -> Any:
     """The same memory. DLPack makes the current stream wait for the one that wrote it."""
-    torch = _torch()
-    if isinstance(X, torch.Tensor):
+    torch = sys.modules["torch"] if _is_tensor(X) else _torch()
+    if _is_tensor(X):
         tensor = X.detach()
     else:
         with torch.cuda.device(X.__dlpack_device__()[1]):
             backwards = min(getattr(X, "strides", None) or [0]) < 0  # which torch cannot hold
             tensor = torch.from_dlpack(X.copy() if backwards else X)
     if tensor.layout != torch.strided or tensor.is_complex():
-        raise InputError(
-            f"an array on the GPU must be dense and real; got {tensor.layout} {tensor.dtype}"
-        )
+        raise InputError(f"a tensor must be dense and real; got {tensor.layout} {tensor.dtype}")
     return tensor
 
 
 def on_host(X: Any) -> Any:
-    """A NumPy copy of an array on a GPU. Anything else is returned as it is."""
-    if not is_on_gpu(X):
+    """A NumPy array for a tensor, or for any array on a GPU. Anything else is left as it is."""
+    if not (_is_tensor(X) or is_on_gpu(X)):
         return X
     tensor = _as_tensor(X).cpu()
-    return (tensor.float() if tensor.dtype == _torch().bfloat16 else tensor).numpy()
+    return (tensor.float() if tensor.dtype == sys.modules["torch"].bfloat16 else tensor).numpy()
 
 
 def like(X: Any, values: Any) -> Any:
@@ -64,7 +66,7 @@ def like(X: Any, values: Any) -> Any:
 
     if isinstance(values, np.ndarray):
         values = Card(card_for(X)).put(values)
-    if isinstance(X, _torch().Tensor):
+    if _is_tensor(X):
         return values
     package = type(X).__module__.partition(".")[0]
     namespace = getattr(X, "__array_namespace__", lambda: sys.modules[package])()

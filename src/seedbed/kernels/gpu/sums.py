@@ -14,8 +14,6 @@ _COUNT, _WEIGHT, _WEIGHT_LOW, _ERROR, _MOVES, _TALLIES = map(
     tl.constexpr,
     (totals.COUNT, totals.WEIGHT, totals.WEIGHT_LOW, totals.ERROR, totals.MOVES, totals.TALLIES),
 )
-#: The entries of a candidate's list that one program takes at a time.
-ENTRIES = tl.constexpr(1024)
 
 
 @triton.jit
@@ -150,31 +148,3 @@ def add_clusters(
         )
         tl.debug_barrier()
         tl.store(tally + fields, new)
-
-
-@triton.jit(do_not_specialize=["weight_step"])
-def add_gains(rows, squares, starts, candidates, reached, weights, weight_step, gains):
-    """What each candidate's list would take off the cost, in a part for each program."""
-    part, parts, place = tl.program_id(1), tl.num_programs(1), tl.program_id(0)
-    candidate = tl.load(candidates + place)
-    begin, end = tl.load(starts + candidate), tl.load(starts + candidate + 1)
-    gain = tl.zeros((ENTRIES,), tl.float64)
-    for at in range(begin + part * ENTRIES, end, parts * ENTRIES):
-        entries = at + tl.arange(0, ENTRIES)
-        row = tl.load(rows + entries, entries < end, 0)
-        saved = tl.load(reached + row) - tl.load(squares + entries, entries < end, 0.0)
-        weight = tl.load(weights + row * weight_step)
-        gain += tl.where((entries < end) & (saved > 0), saved * weight, 0.0)
-    tl.store(gains + place * parts + part, tl.sum(gain))
-
-
-@triton.jit(do_not_specialize=["begin", "end", "owner"])
-def adopt(rows, squares, begin, end, reached, owners, owner):
-    """Give a new centre those rows of its list that it is nearer to."""
-    entries = begin + tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES)
-    row = tl.load(rows + entries, entries < end, 0)
-    square = tl.load(squares + entries, entries < end, 0.0)
-    closer = (entries < end) & (square < tl.load(reached + row, entries < end, 0.0))
-    tl.debug_barrier()
-    tl.store(reached + row, square, closer)
-    tl.store(owners + row, owner, closer)

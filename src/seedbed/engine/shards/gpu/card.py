@@ -77,7 +77,13 @@ class Card:
         source = torch.from_numpy(np.array(array, dtype, order="C"))
         return self.empty(source.shape, source.dtype).copy_(source, non_blocking=True)
 
-    def launch(self, kernel: Any, grid: int | tuple[int, int], *given: Any, **options: Any) -> None:
+    def grouped(self, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The stable order of keys below `count`, and where in it each starts and the last ends."""
+        dtype = torch.int16 if count < 2**15 - 1 else torch.int32  # a pass for each byte
+        keys, order = keys.to(dtype).sort(stable=True)
+        return order, torch.searchsorted(keys, self.arange(count + 1, dtype), out_int32=True)
+
+    def launch(self, kernel: Any, grid: int | tuple[int, ...], *given: Any, **options: Any) -> None:
         with torch.cuda.device(self.device):
             kernel[grid if isinstance(grid, tuple) else (grid,)](
                 *given, enable_fp_fusion=False, **options

@@ -11,24 +11,23 @@ from seedbed.engine.passes import Picks
 from seedbed.engine.shards.gpu.card import explains_full_card, pieces, to_host
 from seedbed.engine.shards.gpu.screen import Pairs
 from seedbed.engine.shards.gpu.shard import GpuStore
-from seedbed.kernels.gpu import sums
+from seedbed.kernels.gpu import turns
 
 #: A pool lists at most this many pairs for each row, and takes at most this share of the card,
 #: at so many bytes a pair while they are sorted. One that needs more is still right, but slower.
 _ROOM, _SHARE, _PAIR_BYTES = 8, 1 / 8, 64
-_ENTRIES: int = sums.ENTRIES.value
-_MOST_PARTS = 128
 
 
 @explains_full_card
 class GpuCover:
-    pool_limit = 512
+    pool_limit: int = turns.MOST_CANDIDATES.value
 
     def __init__(self, store: GpuStore) -> None:
         self.store, self.size = store, 0
         self.squares = store.card.empty(store.height).fill_(np.inf)
         self.owners = store.card.zeros(store.height, torch.int32)
-        self.room = min(_ROOM * store.height, _SHARE * store.card.total_bytes() / _PAIR_BYTES)
+        afforded = _SHARE * store.card.total_bytes() / _PAIR_BYTES
+        self.room = min(_ROOM * store.height, afforded, 2**30)
 
     def add(self, points: np.ndarray) -> None:
         store = self.store
@@ -65,7 +64,7 @@ class _Lists(NamedTuple):
     rows: Tensor
     squares: Tensor
     starts: Tensor
-    edges: np.ndarray  #: `starts`, on the host
+    parts: int  #: how many programs share a list
 
 
 @explains_full_card
@@ -85,38 +84,61 @@ class GpuPool:
         self._lists = [self._sorted(pairs, len(points)) for pairs in joined]
 
     def _sorted(self, pairs: Pairs, count: int) -> _Lists:
-        points, order = pairs.points.to(torch.int16).sort(stable=True)
-        starts = torch.searchsorted(points, self._card.arange(count + 1, torch.int16))
-        return _Lists(pairs.rows[order], pairs.squares[order], starts, to_host(starts))
+        order, starts = self._card.grouped(pairs.points, count + 1)
+        parts = pieces(2 * len(order), count * turns.ENTRIES.value)
+        parts = min(max(parts, 1), turns.MOST_PARTS.value)
+        return _Lists(pairs.rows[order], pairs.squares[order], starts, parts)
 
-    def _lists_for(self, candidates: np.ndarray) -> Iterator[tuple[_Lists, np.ndarray]]:
+    def _lists_for(self, candidates: np.ndarray) -> Iterator[tuple[_Lists, Tensor]]:
         """Lists that hold these candidates, and their numbers there. Without room, it is a pass."""
         if self._lists is not None:
-            yield from ((lists, candidates) for lists in self._lists if len(lists.rows))
+            yield from ((lists, self._card.put(candidates, np.int32)) for lists in self._lists)
             return
+        numbers = self._card.arange(len(candidates), torch.int32)
         for pairs in self._cover.store.near(self._points[candidates], self._cover.squares):
-            if len(pairs.rows):
-                yield self._sorted(pairs, len(candidates)), np.arange(len(candidates))
+            yield self._sorted(pairs, len(candidates)), numbers
+
+    def _add_gains(self, lists: _Lists, trials: Tensor, gains: Tensor) -> None:
+        cover, masses = self._cover, self._cover.store.masses
+        state = cover.squares, masses, masses.stride(0)
+        self._card.launch(turns.add_gains, tuple(gains.shape), *lists[:3], trials, *state, gains)
+
+    def _adopt_best(
+        self, lists: _Lists, trials: Tensor, gains: Tensor, winners: Tensor, turn: int
+    ) -> None:
+        cover = self._cover
+        choice = trials, cover.squares, len(trials), gains, winners, turn
+        owning = cover.owners, cover.size + turn
+        self._card.launch(turns.adopt_best, lists.parts, *lists[:3], *choice, *owning)
 
     def best_of(self, candidates: np.ndarray) -> int:
-        if len(candidates) == 1:
-            return int(candidates[0])
-        card, masses, whole = self._card, self._cover.store.masses, np.zeros(len(candidates))
-        for lists, numbers in self._lists_for(candidates):
-            longest = int((lists.edges[numbers + 1] - lists.edges[numbers]).max())
-            grid = len(numbers), min(1 + longest // _ENTRIES, _MOST_PARTS)
-            gains, state = card.empty(grid), (self._cover.squares, masses, masses.stride(0))
-            card.launch(
-                sums.add_gains, grid, *lists[:3], card.put(numbers, np.int32), *state, gains
-            )
+        whole = np.zeros(len(candidates))
+        for lists, trials in self._lists_for(candidates) if len(candidates) > 1 else ():
+            self._add_gains(lists, trials, gains := self._card.empty((len(trials), lists.parts)))
             whole += to_host(gains).sum(axis=1)
         return int(candidates[whole.argmax()])
 
     def adopt(self, candidate: int) -> None:
-        cover = self._cover
-        for lists, (number,) in self._lists_for(np.array([candidate])):
-            begin, end = lists.edges[number : number + 2].tolist()
-            if begin < end:
-                adopting = *lists[:2], begin, end, cover.squares, cover.owners, cover.size
-                self._card.launch(sums.adopt, pieces(end - begin, _ENTRIES), *adopting)
-        cover.size += 1
+        winners = self._card.empty(1, torch.int32)
+        for lists, alone in self._lists_for(np.array([candidate])):
+            self._adopt_best(lists, alone, self._card.zeros(lists.parts), winners, 0)
+        self._cover.size += 1
+
+    def take_turns(
+        self, rows: np.ndarray, hurdles: np.ndarray, trials: int, most: int
+    ) -> list[int]:
+        """What k-means++ would adopt, with one wait for the card; or nothing, without lists."""
+        card, cover = self._card, self._cover
+        if not self._lists or len(rows) > cover.pool_limit:
+            return []
+        (lists,), accepted = self._lists, card.arange(trials, torch.int32)
+        winners = card.empty(min(most, len(rows) // trials), torch.int32)
+        gains = card.empty((trials, lists.parts))
+        drawn = card.put(rows, np.int64), card.put(hurdles), len(rows)
+        for turn in range(len(winners)):
+            self._add_gains(lists, accepted, gains)
+            self._adopt_best(lists, accepted, gains, winners, turn)
+            card.launch(turns.next_trials, 1, *drawn, cover.squares, accepted, trials)
+        adopted = [winner for winner in winners.tolist() if winner < len(rows)]
+        cover.size += len(adopted)
+        return adopted

@@ -18,10 +18,6 @@ class Ledger:
         shapes = (n_clusters, 2, OCTET * pieces(width, OCTET)), (n_clusters, TALLIES)
         self._card, self._mirror = card, [pinned(shape) for shape in shapes]
         self.sums, self._tally = (card.zeros(shape) for shape in shapes)
-        # Sorting takes a pass for each byte of a key.
-        self._edges = card.arange(
-            n_clusters + 1, torch.int16 if n_clusters < 32767 else torch.int32
-        )
         self.totals = Totals(*(part.numpy() for part in self._mirror))
         self.totals.tally[:] = 0.0
 
@@ -47,8 +43,7 @@ class Ledger:
             return
         card, count, width = self._card, len(self.sums), rows.width
         clusters = joining if leaving is None else torch.cat((leaving, joining))
-        clusters, order = clusters.to(self._edges.dtype).sort(stable=True)
-        starts = torch.searchsorted(clusters, self._edges, out_int32=True)
+        order, starts = card.grouped(clusters, count)
         stretch = max(_LEAST_STRETCH, len(order) // _SLOTS)
         slots = count + len(order) // stretch
         parts = card.empty((slots, 2, width)), card.empty((slots, TALLIES))

@@ -157,7 +157,8 @@ class Screen:
                 grid = pieces(len(listed), EXACT_ROWS)
                 card.launch(exact.list_marked, grid, *rows, bank.points, *marked, *found)
                 kept = (found.squares < reach[found.rows]).nonzero()[:, 0]
-                yield Pairs(*(part[kept] for part in found))
+                if len(kept):
+                    yield Pairs(*(part[kept] for part in found))
 
     def _runs(self, listed: Tensor, bank: Bank) -> list[Tensor]:
         step = max(1, _MOST_MARKS // len(bank.records.halves) // 16) * 16
