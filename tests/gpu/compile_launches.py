@@ -17,7 +17,10 @@ from types import SimpleNamespace
 import triton
 from triton.backends.compiler import GPUTarget
 
-NOTABLE = r"wgmma\.mma_async|mma\.sync|fma\.rn\.f64|(?:atom|red)\.\S*f(?:16|32|64)|tf32"
+NOTABLE = (
+    r"wgmma\.mma_async|mma\.sync|fma\.rn\.f64|tf32|cvt\S*\.ftz|(?:atom|red)\.\S*f(?:16|32|64)"
+    r"|(?:add|sub|mul)\.f64"  # without a rounding mode, the assembler may fuse these
+)
 
 
 def argument(kind):

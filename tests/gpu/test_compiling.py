@@ -62,7 +62,7 @@ def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, shapes, architecture
     assert {kernel["name"] for kernel in kernels} == SCREENS | EXACT | OTHERS
     product = "wgmma.mma_async" if architecture == 90 else "mma.sync"
     for kernel in kernels:
-        # No float atomics, no TF32, and nothing fused in the deciding distance.
+        # No float atomics, TF32 or flushed subnormals, and nothing fused in the deciding distance.
         uses = set(kernel["uses"])
         assert uses <= {product, "fma.rn.f64"} and not (uses and kernel["name"] in EXACT), kernel
         assert (product in uses) == (kernel["name"] in SCREENS), kernel

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import reference
 import torch
-from pretend_gpu import IS_REAL, card, for_gpu, on_card
+from pretend_gpu import IS_REAL, OnCard, card, for_gpu, on_card
 
 from seedbed import InputError
 from seedbed.engine.runners.memory import in_memory
+from seedbed.engine.shards.gpu import assignment as assigning
 from seedbed.engine.shards.gpu import cover, ledger, screen
 
 pretending = pytest.mark.skipif(IS_REAL, reason="it looks inside the stand-in")
@@ -63,6 +64,7 @@ def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
 
 def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
     monkeypatch.setattr(ledger, "_LEAST_STRETCH", 3)
+    monkeypatch.setattr(assigning, "_CELLS_A_TASK", 1)
     rows, weights = np.full((120, 2), 0.1), np.random.default_rng(0).random(120)
     rows[7], weights[7] = 1e40, 1e30
     assignment = open_engine(rows, weights).start_assignment(2)
@@ -161,3 +163,27 @@ def test_an_iteration_waits_for_the_card_four_times(open_engine):
     assignment.assign(rows[:3].copy())
     card.waits = 0
     assert assignment.assign(rows[3:6].copy()).moved and card.waits == 4
+
+
+@pretending
+def test_cells_past_two_to_the_31_are_found(open_engine, tmp_path):
+    """Only the last row is looked at, so the files stay nearly empty."""
+    height, points = 27_000_000, np.arange(160.0).reshape(2, 80)
+    small = open_engine(points.astype(np.uint8))
+    (last,) = small.blocks()
+
+    def stretched(number, short):
+        dtype, shape = short.cpu().numpy().dtype, (height, *short.shape[1:])
+        array = np.memmap(tmp_path / str(number), dtype, "w+", shape=shape)
+        array[-1] = short.cpu()[-1]
+        return torch.from_numpy(array).as_subclass(OnCard)
+
+    parts = last.rows.cells, *small.records(last), on_card(np.float32([0, 1]))
+    cells, *records, reach = (stretched(*pair) for pair in enumerate(parts))
+    rows, bank = last.rows._replace(cells=cells), small.screen.bank(on_card(points + 0.0625))
+    (found,) = small.screen.near(rows, screen.Records(*records), bank, reach)
+    assert [part.tolist() for part in found] == [[height - 1], [1], [80 / 256]]
+    book = ledger.Ledger(small.card, 2, 80)
+    book.book(rows, small.masses, bank.points, found.rows.long(), found.points)
+    book.receive()
+    np.testing.assert_array_equal(book.totals.sums[1, 0], points[1])

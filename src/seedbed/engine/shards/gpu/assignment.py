@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seedbed.core.threads import Threads
 from seedbed.engine.passes import Description, Picks, Sums
 from seedbed.engine.shards.assignment import most_close_calls, promise_of_moving
 from seedbed.engine.shards.gpu.card import explains_full_card, pinned, to_host
@@ -15,7 +16,23 @@ from seedbed.engine.shards.gpu.shard import PASS_CYCLES, Block, GpuStore
 from seedbed.kernels import totals
 from seedbed.kernels.rows import Points
 
+_CELLS_A_TASK = 1 << 18
 _NO_LENGTHS, _NO_ROWS = np.empty((0, 2)), np.empty(0, np.int32)
+
+
+class _ThreadedSums(Sums):
+    """With thousands of wide centres, one thread would keep the card waiting for the means."""
+
+    threads: Threads
+
+    def move_to_means(self, centers: np.ndarray, chosen: np.ndarray) -> float:
+        def move(run: slice) -> float:
+            part = totals.Totals(*(each[run] for each in self.totals))
+            return totals.move_to_means(part, chosen[run], centers[run])
+
+        step = max(1, _CELLS_A_TASK // centers.shape[1])
+        runs = [(slice(first, first + step),) for first in range(0, len(centers), step)]
+        return sum(self.threads.map(move, runs, self.threads.usable(centers.size)))
 
 
 @explains_full_card
@@ -101,7 +118,9 @@ class GpuAssignment:
             inertia = totals.audit(found, _NO_ROWS)
         if not inertia < np.inf:
             self._store.refuse()
-        return Sums(moved, inertia, found, mended)
+        sums = _ThreadedSums(moved, inertia, found, mended)
+        sums.threads = self._store.threads
+        return sums
 
     def renumber(self, order: np.ndarray) -> None:
         card, old, seen = self._card, self._ledger, self._seen

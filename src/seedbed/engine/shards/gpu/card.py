@@ -31,6 +31,12 @@ def pinned(shape: tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor
     return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
 
 
+@functools.cache
+def _copying_stream(device: torch.device) -> torch.cuda.Stream:
+    """Always the same one, since torch keeps freed memory apart for each stream."""
+    return torch.cuda.Stream(device)
+
+
 def explains_full_card(kind: type[T]) -> type[T]:
     """Make the public methods of a class say what to do when the card's memory runs out."""
 
@@ -98,7 +104,7 @@ class Card:
 
     def stream_in(self, arrays: Iterable[np.ndarray], dtype: torch.dtype) -> Iterator[Tensor]:
         """Each array on the card. The next ones are copied while this one is used."""
-        side = torch.cuda.Stream(self.device)
+        side = _copying_stream(self.device)
 
         def fetch(array: np.ndarray) -> Tensor:
             with torch.cuda.stream(side):
