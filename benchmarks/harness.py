@@ -15,7 +15,7 @@ _LEAST_RUNS, _MOST_RUNS = 3, 2000
 
 
 class Contest(NamedTuple):
-    #: Calls to time, by name, in order. One is OURS. A peer that is not installed raises ImportError.
+    #: Calls to time, in order. One is OURS. A peer that is not installed raises ImportError.
     entrants: dict[str, Callable[[], Any]]
     #: A figure of quality for an entrant's answer, worked out here and not by the entrant.
     judge: Callable[[Any], float] | None = None
