@@ -10,8 +10,8 @@ from seedbed.tables.files import Cells, Dialect, NoRows, utf8_runs
 from seedbed.tables.layout import TOP_ROWS
 
 _QUOTES = re.compile(rb'"+')
-#: Each column of each block costs about as much as this many bytes, so wide files get longer ones.
-_BYTES_PER_COLUMN = 1 << 15
+#: Each column of each block has a cost, so files wider than this get longer blocks.
+_USUAL_WIDTH = 128
 #: A row longer than this is taken to have a quotation mark that is never closed.
 LONGEST_ROW = 1 << 26
 
@@ -47,7 +47,7 @@ class TextReader:
             columns = parse_rows(block, start, top, above)
             return Cells(columns, top.header, notes, top.separator, laid_out=True, last=last)
 
-        size = size and size * max(1, len(top.header) * _BYTES_PER_COLUMN >> 23)
+        size = size and size * max(1, len(top.header) // _USUAL_WIDTH)
         for run in runs:
             if size and len(data) - start >= size and len(data) + len(run) - start >= 2 * size:
                 end = _end_of_row(data, start, start + size, top)

@@ -126,10 +126,11 @@ def _parse(data: bytes, start: int, separator: str, width: int, above: int) -> l
         return "error" if ragged else "skip"
 
     quoted = data.find(b'"', start) >= 0
+    block_size = max(min(1 << 22, len(data) // 2 + 1), width << 12)  # at least two, for threads
     try:
         return arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[start:]),
-            arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
+            arrow_csv.ReadOptions(column_names=names, block_size=block_size),
             arrow_csv.ParseOptions(
                 delimiter=separator,
                 ignore_empty_lines=width > 1,

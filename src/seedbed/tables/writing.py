@@ -67,7 +67,9 @@ def write_copy(
 
     names = distinct_names(added, top.cells.column_names)
     header = [*(top.header if as_text else top.cells.column_names), *names]
-    write_blocks(path, header, copies(), top.separator if top.separator in (";", "|") else ",")
+    separator = top.separator if top.separator in (";", "|") else ","
+    del top  # a block of rows
+    write_blocks(path, header, copies(), separator)
     return names
 
 

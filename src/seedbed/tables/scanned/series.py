@@ -14,7 +14,7 @@ from seedbed.tables.reading import Source
 from seedbed.tables.scanned.paths import Watched
 
 #: Files are parsed, and copies written, in blocks of about this size.
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 Run = tuple[Any, int, int]  #: a store, a first row in it, and a number of rows
 
 

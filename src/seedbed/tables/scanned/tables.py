@@ -62,6 +62,7 @@ class TableScan(Scan):
             if how.kind == "text" and at not in picks.as_text
         }
         self.sample.attrs |= {"notes": self.notes, TYPED: texts}
+        pa.default_memory_pool().release_unused()
 
     def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
         calls = [(place,) for place in places]
