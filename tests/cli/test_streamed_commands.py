@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+from parted import Chunks
 from pyarrow import parquet
 
-from seedbed import KMeans, load, read_table, scan
+from seedbed import KMeans, load, read_table
 from seedbed.cli.main import main
 from seedbed.core import memory
 from seedbed.tables.scanned import series
@@ -114,7 +116,7 @@ def test_the_shells_order_is_kept_with_a_notice(run):
 def test_embeddings_in_parquet_and_npy(run, limit):
     rows = np.random.default_rng(0).normal(size=(900, 20)).astype(np.float16)
     vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), 20)
-    table = pa.table({"id": np.arange(900), "tokens": np.arange(900) % 7 * 999, "v": vectors})
+    table = pa.table({"id": np.arange(900), "tokens": np.arange(900) % 7 * 999, "vec": vectors})
     parquet.write_table(table, "e.parquet")
     np.save("e.npy", rows)
     np.save("starts.npy", rows[:5])
@@ -127,14 +129,16 @@ def test_embeddings_in_parquet_and_npy(run, limit):
         centers = expected.cluster_centers_.astype(np.float32)
         np.testing.assert_array_equal(np.load("k.npy"), centers, strict=True)
     assert written.select(range(3)).equals(parquet.read_table("e.parquet"))
-    assert "only the embedding 'v'" in run.notices
+    assert "only the embedding 'vec'" in run.notices
     run(f"predict m.npz e.parquet --labels l.npy {limit}")
     assert np.array_equal(np.load("l.npy"), expected.labels_)
-    for X in (read_table("e.parquet"), table, scan("e.parquet")):
-        model = KMeans(5, init=rows[:5]).fit(X)
+    frame = read_table("e.parquet")
+    for X in (frame, table, pl.from_arrow(table), Chunks.of(frame, 400)):
+        with pytest.warns(UserWarning, match="'vec' alone, and not 'tokens'"):
+            model = KMeans(5, init=rows[:5]).fit(X)
         assert np.array_equal(model.labels_, expected.labels_)
         assert np.array_equal(load("m.npz").predict(X), expected.labels_)
-    assert run(f"kmeans e.parquet --ignore v -k 2 --json {limit}")["columns"] == ["tokens"]
+    assert run(f"kmeans e.parquet --ignore vec -k 2 --json {limit}")["columns"] == ["tokens"]
 
 
 def test_canopy(run):
@@ -167,6 +171,16 @@ def test_glrm(run):
     assert "only --embedding and --filled" in run("predict m.npz c.csv --labels l.csv", 2)
 
 
+def test_canopies_of_text(run):
+    firms = [(f"firm {n % 40 * 7919} ltd{'.' * (n % 3)}", f"{n % 40}000") for n in range(4000)]
+    pd.DataFrame(firms, columns=["name", "code"]).to_csv("t.csv", index=False)
+    words = "canopy t.csv --metric text --loose 0.3 --tight 0.2 --json --model m.npz"
+    assert_close(run(f"{words} --labels b.csv {SMALL}"), run(f"{words} --labels a.csv"), 1e-6)
+    run(f"predict m.npz t.csv --labels p.csv {SMALL}")
+    assert_same_files("a.csv", "b.csv", 1e-6)
+    assert_same_files("a.csv", "p.csv", 1e-6)
+
+
 def test_no_room_for_the_labels_leaves_the_earlier_ones(run):
     np.save("x.npy", np.random.default_rng(0).random((400, 200)))
     run("kmeans x.npy -k 2 --labels out.csv --memory-limit 500kB")
@@ -189,6 +203,13 @@ def test_on_a_cluster(run, client):
     run(f"predict m.npz shards --labels p.csv {there}")
     assert_same_files("a.csv", "b.csv")
     assert_same_files("a.csv", "p.csv")
+    for words in (
+        "canopy shards --loose 3 --tight 2 --labels",
+        "glrm shards --max-iter 3 --embedding",
+    ):
+        run(f"{words} a.csv")
+        run(f"{words} b.csv {there}")
+        assert_same_files("a.csv", "b.csv", 1e-4)
 
 
 def test_the_device_is_passed_on(run):

@@ -163,6 +163,8 @@ def test_parquet_shards_whose_types_differ(tmp_path):
     kinds = pd.Categorical(["a", "b"] * 400 + ["c"])
     expected = {"n": [1, 2] * 400 + [0.5], "text": [np.nan] * 800 + [1234.5], "kind": kinds}
     assert_scanned(tmp_path, pd.DataFrame(expected))
+    (block,) = scan(tmp_path / "b.parquet").blocks()
+    assert block.cells.schema.types == parquet.read_schema(tmp_path / "b.parquet").types
     pd.DataFrame(second | {"n": ["x"]}).to_parquet(tmp_path / "b.parquet")
     with pytest.raises(InputError, match=r"'n' holds large_string in .*b\.parquet"):
         scan(tmp_path)
@@ -178,7 +180,7 @@ def save_vectors(path, rows, list_type, **saving):
 @pytest.mark.parametrize("list_type", [None, pa.list_, pa.large_list])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i1"])
 def test_an_embedding_column_is_an_array(tmp_path, list_type, dtype):
-    rows = np.random.default_rng(0).normal(0, 20, (700, 24)).astype(dtype)
+    rows = np.random.default_rng(0).normal(0, 20, (700, 32)).astype(dtype)
     save_vectors(tmp_path / "a.parquet", rows[:500], list_type, row_group_size=300)
     save_vectors(tmp_path / "b.parquet", rows[:0], list_type)
     save_vectors(tmp_path / "c.parquet", rows[500:], list_type)

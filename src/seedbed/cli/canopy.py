@@ -119,8 +119,7 @@ def canopy(
         return
     result = {"n_rows": rows.height, "columns": used, "metric": fitted.metric_}
     result |= {"loose": fitted.loose_, "tight": fitted.tight_, "k": fitted.n_canopies_}
-    sizes = np.bincount(fitted.membership_.indices)
-    print_json(result | {"size": sizes, "center_rows": numbers[fitted.center_indices_]})
+    print_json(result | {"size": fitted._sizes(), "center_rows": numbers[fitted.center_indices_]})
 
 
 def place_in_canopies(

@@ -68,10 +68,9 @@ def write_embedding(path: Path, rows: Rows, embedding: Any) -> None:
     rows.write_copy(path, {component_name(n): x for n, x in enumerate(local(embedding).T)})
 
 
-def write_filled(path: Path, rows: Rows, model: Any) -> None:
-    if rows.source is None:
+def _check_fillable(filled: Path | None, rows: Rows) -> None:
+    if filled and rows.source is None:
         raise InputError(f"--filled needs a table, but {rows.name} is read as an array")
-    rows.write_copy(path, {}, model.impute)
 
 
 @with_reading
@@ -124,6 +123,7 @@ def glrm(
     """Fit a low rank model, to embed a table's rows and fill its gaps."""
     check_outputs(paths := expanded(files), [embedding, filled, archetypes], [model, report])
     rows = Rows.read(paths, reading, scale, as_table=True)
+    _check_fillable(filled, rows)
 
     from seedbed.estimators.glrm import GLRM
     from seedbed.tables.writing import write_table
@@ -155,7 +155,7 @@ def glrm(
     if embedding:
         write_embedding(embedding, rows, fitted.embedding_)
     if filled:
-        write_filled(filled, rows, fitted)
+        rows.write_copy(filled, {}, fitted.impute)
     if archetypes:
         write_table(archetypes, fitted.archetypes_)
     if model:
@@ -179,13 +179,14 @@ def embed_and_fill(
 ) -> None:
     """`seedbed predict` with a low rank model."""
     rows = Rows.read_like(model._coder.encoding, model, paths, reading, scale)
+    _check_fillable(filled, rows)
     table = rows.opened(rows.X, model.n_jobs)
     x = model.transform(table)
     errors = model.evaluate(table, embedding=x)
     if embedding:
         write_embedding(embedding, rows, x)
     if filled:
-        write_filled(filled, rows, model)
+        rows.write_copy(filled, {}, model.impute)
     if json:
         print_json({"n_rows": rows.height, "k": model.n_components, "errors": _plain(errors)})
     else:

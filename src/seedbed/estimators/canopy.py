@@ -192,11 +192,7 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
     def summary(self) -> str:
         """The thresholds and the sizes of the canopies, in a few lines."""
         check_is_fitted(self)
-        if "membership_" in vars(self):
-            sizes = np.bincount(self.membership_.indices)
-        else:
-            sizes = count_members(self._runner(self._training_rows()), self._placer).clip(min=1)
-        height = len(self.labels_)
+        sizes, height = self._sizes(), len(self.labels_)
         metric = getattr(self.metric_, "__name__", self.metric_)
         loose, tight = (
             f"{number(value, 6)}{' (chosen)' * (given is None)}"
@@ -210,6 +206,11 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
             f"most {sizes.max():,}\n"
             f"Canopies that a row is in: {number(sizes.sum() / height, 3)} on average"
         )
+
+    def _sizes(self) -> np.ndarray:
+        if "membership_" in vars(self):
+            return np.bincount(self.membership_.indices)
+        return count_members(self._runner(self._training_rows()), self._placer).clip(min=1)
 
     def _runner(self, X: Any) -> Any:
         return runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit)

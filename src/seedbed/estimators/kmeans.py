@@ -412,7 +412,7 @@ class KMeans(
         if as_array and is_tabular(X) and not isinstance(X, Prepared):
             from seedbed.estimators.table_parts import embedding_or_table
 
-            return embedding_or_table(X)
+            return embedding_or_table(X, fitting)
         return X
 
     def _placed(self, rows: Any) -> Any:

@@ -1,17 +1,20 @@
 """What a `TableSpace` does with a table that is in parts: scanned files, or a Dask frame."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from seedbed.core.wording import listed
 from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.space import Prepared
 from seedbed.tables.columns import UNSEEN
 from seedbed.tables.encoding import Encoded, LearntParts, NewParts
 from seedbed.tables.kinds import is_parted_table
+from seedbed.tables.roles import has_telling_name
 from seedbed.tables.surveys import by_part, placing_rows
 from seedbed.tables.vectors import ROWS_JUDGED_BY, embedding_in, may_hold_lists, vectors_of
 
@@ -100,15 +103,20 @@ def _vectors(part: Part, name: Any, width: int) -> np.ndarray:
     return vectors_of(part.rows(), name, width, lambda at: f"row {part.first + at}")
 
 
-def embedding_or_table(X: Any) -> Any:
+def embedding_or_table(X: Any, fitting: bool) -> Any:
     """A table that has an embedding stands for that array. `X` can be a runner."""
-    if not is_parted_table(X):
-        found = embedding_in(X)
-        return vectors_of(X, *found, "row {}".format) if found else X
-    if not any(map(may_hold_lists, X.sample.dtypes)):
+    top = X
+    if parted := is_parted_table(X):
+        if not any(map(may_hold_lists, X.sample.dtypes)):
+            return X
+        top = rows_at(X, np.arange(min(ROWS_JUDGED_BY, X.heights[0])))
+    if not (found := embedding_in(top)):
         return X
-    found = embedding_in(rows_at(X, np.arange(min(ROWS_JUDGED_BY, X.heights[0]))))
-    return X.mapped(_vectors, *found) if found else X
+    names = getattr(top, "column_names", top.columns)
+    if fitting and (others := [n for n in names if n != found[0] and not has_telling_name(n)]):
+        message = f"clustering the embedding {found[0]!r} alone, and not {listed(others)}"
+        warnings.warn(message, stacklevel=4)
+    return X.mapped(_vectors, *found) if parted else vectors_of(X, *found, "row {}".format)
 
 
 def _pick(part: Part, rows: np.ndarray) -> pd.DataFrame:

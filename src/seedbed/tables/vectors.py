@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from seedbed.core.errors import InputError
 from seedbed.core.wording import listed
 
-#: Shorter lists are likelier to be a position or a range, unless their name says otherwise.
-_LEAST_LENGTH = 16
+#: Shorter lists are likelier to be a position or a year's months, unless their name says otherwise.
+_LEAST_LENGTH = 32
 _NAME = re.compile(r"emb|vec|feature", re.IGNORECASE)
 ROWS_JUDGED_BY = 100
 

@@ -120,8 +120,10 @@ class Raw:
         return order
 
     def _both(self, file: Watched, place: int, known: Any, new: Any) -> Any:
-        if new == pa.string_view() or is_text(new):
-            new = pa.large_string()
+        if known == pa.null():
+            return new
+        if all(each == pa.string_view() or is_text(each) for each in (known, new)):
+            return pa.large_string()
         schemas = [pa.schema([("", known)]), pa.schema([("", new)])]
         try:
             return pa.unify_schemas(schemas, promote_options="permissive")[0].type
