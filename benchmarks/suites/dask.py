@@ -1,6 +1,7 @@
 """KMeans on a cluster of worker processes on this machine, against dask-ml's."""
 
 import atexit
+import contextlib
 import functools
 import logging
 from functools import partial
@@ -13,6 +14,9 @@ import seedbed
 from benchmarks.data import load, sse
 from benchmarks.harness import OURS, Comparison, Contest, threads
 from benchmarks.suites.kmeans import ITERATIONS, starting_rows
+from seedbed.core.threads import Threads
+from seedbed.engine.merged.changes import Changes, zero_totals
+from seedbed.estimators.parted import runner_for
 
 #: A data set, k, and the number of partitions.
 CASES = [("birch1", 100, 4), ("intrusion", 50, 8), ("glove50", 256, 8), ("mnist", 10, 8)]
@@ -31,6 +35,11 @@ def client():
         silence_logs=logging.ERROR,
     )
     atexit.register(started.shutdown)
+    # Workers import and compile on their first fit, which may be the only one that is timed.
+    rows = da.random.default_rng(0).random((1_000_000, 4), "float32", chunks=(100_000, 4))
+    for estimator in (lambda: seedbed.KMeans, dask_ml):
+        with contextlib.suppress(ImportError):
+            estimator()(4, init=rows[:4].compute(), max_iter=2).fit(rows)
     return started
 
 
@@ -61,7 +70,31 @@ def fits(name, k, partitions, same_start):
         return model.cluster_centers_
 
     entrants = {OURS: lambda: fit(seedbed.KMeans), "dask-ml": lambda: fit(dask_ml())}
-    return Contest(entrants, partial(sse, rows), averages=not same_start)
+    return Contest(entrants, partial(sse, rows), averages=True)
+
+
+class Echo:
+    """An answer of the size that an iteration's is, which costs nothing to work out."""
+
+    def __init__(self, part):
+        """It keeps nothing."""
+
+    def answer(self, centers):
+        return (Changes(0, np.arange(len(centers)), zero_totals(*centers.shape)),)
+
+
+def exchange(k, width):
+    """One part on each worker."""
+    rows = on_workers(np.zeros((threads() << 17, 8)), threads())
+    keepers, centers = runner_for(rows, Threads(), None).keep(Echo), np.ones((k, width))
+    return Contest({OURS: lambda: keepers.add_up(Echo.answer, centers)})
+
+
+def full_pass(k):
+    """Every row against every centre, on one thread. Later iterations skip much of this."""
+    rows = load("noise768", "float16")[:25_000]
+    model = seedbed.KMeans.from_centers(starting_rows(rows, k)).set_params(n_jobs=1)
+    return Contest({OURS: lambda: model.predict(rows)})
 
 
 def comparisons():
@@ -70,3 +103,7 @@ def comparisons():
         for name, k, partitions in CASES:
             contest = partial(fits, name, k, partitions, same_start)
             yield Comparison(group, f"{name} k={k}", 5, contest)
+    group = "parts of an iteration"
+    yield Comparison(group, "exchange k=8, d=8", 0, partial(exchange, 8, 8))
+    yield Comparison(group, "exchange k=1024, d=768", 0, partial(exchange, 1024, 768))
+    yield Comparison(group, "25k x 768, k=1024", 0, partial(full_pass, 1024))

@@ -1,5 +1,7 @@
 """The estimators on worker processes, against the same fits in memory."""
 
+import gc
+
 import clusters
 import dask
 import dask.array as da
@@ -143,3 +145,14 @@ def test_traffic_in_an_iteration_does_not_grow_with_the_rows(monkeypatch):
     few, many = bytes_each(4), bytes_each(64)
     assert many < 1.02 * few
     assert few < 2 * 4 * (40 * 32 * 8)  # to and from two workers, under four times the centres
+
+
+def test_a_finished_fit_leaves_nothing_on_the_workers(client):
+    gc.collect()
+    gc.disable()
+    try:
+        model = KMeans(5, init="k-means||", refine="quick", random_state=0).fit(spread(X) + 1)
+        assert clusters.eventually(lambda: not any(client.has_what().values()))
+    finally:
+        gc.enable()
+    assert_array_equal(model.labels_, model.predict(X + 1))

@@ -76,10 +76,14 @@ def test_keepers_remember_their_changes(runner):
     assert_array_equal(np.concatenate(list(keepers.ask(Tally.read))), expected)
     assert_array_equal(others.collect(Tally.read, dtype=float), np.full(50, 5.0))
 
-    collected = keepers.collect(Tally.read, dtype=float)
-    keepers.change_and_add_up(Tally.step, factors)
+    pairs = []
+    for _ in range(2):
+        pairs.append((keepers.collect(Tally.read, dtype=float), expected))
+        keepers.change_and_add_up(Tally.step, factors)
+        expected = 3 * expected + X[:, 0]
     del keepers
-    assert_array_equal(collected, expected)
+    for collected, then in pairs:
+        assert_array_equal(collected, then)
 
 
 @pytest.mark.parametrize("visit", ["ask", "add_up"])

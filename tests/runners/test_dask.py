@@ -20,6 +20,7 @@ from visits import Tally
 
 from seedbed import InputError, scan
 from seedbed.core.threads import Threads
+from seedbed.engine.runners.dask import crews
 from seedbed.engine.runners.dask import runner as runner_module
 from seedbed.engine.runners.dask.partitions import of_source
 from seedbed.engine.runners.dask.totals import Total
@@ -123,6 +124,25 @@ def test_rows_on_one_worker_are_shared_out(client, unjoined):
     assert sorted(np.unique(runner.crew.homes(), return_counts=True)[1]) == [4, 6]
 
 
+def test_a_worker_that_joins_takes_its_share(client, unjoined, monkeypatch):
+    runner = opened(da.from_array(X, (6, 3)))
+    keepers = runner.keep(Tally, 1.0)
+    keepers.change_and_add_up(Tally.step, [2.0])
+    before = set(client.nthreads())
+    clusters.kill_one(client)
+    list(keepers.ask(Tally.read))
+    assert clusters.eventually(lambda: set(client.nthreads()) - before, 60)
+    monkeypatch.setattr(crews, "SECONDS_BETWEEN_ROLL_CALLS", 0)
+    assert_array_equal(np.concatenate(list(keepers.ask(Tally.read))), 2 + X[:, 0])
+    assert min(np.unique(runner.crew.homes(), return_counts=True)[1]) in (4, 5)
+
+
+@pytest.mark.slow
+def test_rows_that_kill_every_worker_end_the_pass(client):
+    with pytest.raises(InputError, match="4 workers in turn died"):
+        list(opened(da.ones((5, 2))).ask(visits.die))
+
+
 def test_a_change_that_fails_is_undone(client, unjoined):
     keepers = opened(da.from_array(X, (6, 3))).keep(Tally, 1.0)
     with pytest.raises(InputError):
@@ -154,7 +174,8 @@ def test_dead_workers_change_no_bit(client, unjoined, tmp_path, monkeypatch):
 @pytest.mark.parametrize("height", [60, 6000])  # answers smaller than the log, and larger
 def test_collected_answers_are_not_made_again_unless_lost(client, unjoined, height):
     keepers = opened(da.ones((height, 2), chunks=(height // 4, 2))).keep(Tally, 1.0)
-    keepers.change_and_add_up(Tally.step, np.full(100, 3.0))
+    for _ in range(3):
+        keepers.change_and_add_up(Tally.step, np.ones(100))
     made = client.run(visits.tallies_made)
     collected = keepers.collect(Tally.read, dtype=float)
     del keepers
@@ -174,8 +195,6 @@ def test_what_is_dropped_leaves_the_cluster(client, unjoined):
     del keepers
     assert clusters.eventually(lambda: not any(client.run(visits.live_tallies).values()))
     del runner
-    assert clusters.eventually(lambda: all("host" in key for key in client.who_has()))
-    gc.collect()  # Dask's handle to an actor, which is empty by now, is part of a cycle
     assert clusters.eventually(lambda: not any(client.has_what().values()))
     assert_array_equal(collected, np.ones(60))
 

@@ -16,7 +16,7 @@ from seedbed.engine.runners.dask.partitions import Partitions, computed, new_nam
 
 #: A worker with this many times its share of the rows hands some over.
 _OVERLOADED = 1.2
-_SECONDS_BETWEEN_TASKS = 5
+SECONDS_BETWEEN_ROLL_CALLS = 5
 
 
 class Crew(Protocol):
@@ -90,6 +90,12 @@ def _itself(rows: Any) -> Any:
     return rows
 
 
+async def _holding(future: Any, call: Any) -> None:
+    """Keep an actor until a call that nobody waits for has reached it."""
+    with contextlib.suppress(Exception):
+        await call
+
+
 def _wait_for(futures: list[Any]) -> None:
     for future in futures:
         if future.exception() or future.cancelled():
@@ -112,10 +118,15 @@ class ClusterCrew:
         self._homes = [""] * len(seats)
         self._hosts: dict[str, tuple[str, Any, Any]] = {}  #: address, future and actor, by name
         self._unannounced: set[int] = set()
-        self._last_task = time.monotonic()
+        self._known, self._called_at = set[str](), time.monotonic()
         self.traffic = 0  #: bytes of arguments and answers so far
 
     def homes(self) -> list[str]:
+        if time.monotonic() - self._called_at > SECONDS_BETWEEN_ROLL_CALLS:
+            # The scheduler does not see calls to actors, and may shut down what looks idle.
+            self._called_at, self._awake = time.monotonic(), self._client.submit(int, pure=False)
+            if (present := set(self._client.nthreads())) - self._known:
+                self._known, self._homes = present, [""] * len(self._homes)
         while homeless := [n for n, home in enumerate(self._homes) if home not in self._hosts]:
             self._settle(homeless)
         return list(self._homes)
@@ -129,7 +140,7 @@ class ClusterCrew:
     def _settle(self, numbers: list[int]) -> None:
         """Give parts to the workers that have them, except for those that have too many."""
         holders, threads = self._holders(numbers), self._client.nthreads()
-        loads = dict.fromkeys(threads, 0.0)
+        loads, self._known = dict.fromkeys(threads, 0.0), self._known or set(threads)
         for seat, home in zip(self._seats, self._homes, strict=True):
             if home in self._hosts and (address := self._hosts[home][0]) in loads:
                 loads[address] += seat.height / threads[address]
@@ -177,14 +188,13 @@ class ClusterCrew:
             if future.status == "finished":
                 with self._client.as_current():
                     actor = Actor(WorkerHost, address, future.key)
+                # The handle ends up in a cycle, and a worker cannot retire while it has an actor.
+                actor._future.release()
                 self._hosts[future.key] = address, future, actor
             elif address in self._client.nthreads():
                 future.result()
 
     def send(self, errand: Errand, shares: dict[str, list[int]]) -> list[Reply | None]:
-        if time.monotonic() - self._last_task > _SECONDS_BETWEEN_TASKS:
-            # The scheduler does not see calls to actors, and may shut down what looks idle.
-            self._last_task, self._awake = time.monotonic(), self._client.submit(int, pure=False)
         calls = {}
         for name, numbers in shares.items():
             seats = {n: self._seats[n] for n in self._unannounced.intersection(numbers)}
@@ -210,9 +220,10 @@ class ClusterCrew:
         return None
 
     def drop(self, keepers: str) -> None:
-        for _, _, actor in list(self._hosts.values()):
-            with contextlib.suppress(RuntimeError):
-                actor.drop(keepers)
+        for _, future, actor in list(self._hosts.values()):
+            with contextlib.suppress(RuntimeError):  # the actor is lost, or the client closed
+                if future.status == "finished":
+                    self._client.loop.add_callback(_holding, future, actor.drop(keepers))
 
     def held(self) -> Partitions:
         return self._as_partitions(self._rows)

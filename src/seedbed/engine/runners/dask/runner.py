@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from seedbed.core.errors import InputError
+from seedbed.core.scratch import naming_the_folder, scratch_folder
 from seedbed.core.threads import Threads
 from seedbed.engine.parts import Call, Each
 from seedbed.engine.runners.dask.crews import ClusterCrew, Crew, LocalCrew
@@ -29,6 +31,8 @@ from seedbed.engine.runners.dask.totals import Total
 #: Answers to `ask` that may wait to be read, and changes that are logged before a file is used.
 MOST_BYTES = 64 << 20
 _MOST_LOSSES = 4
+#: A lazy result repeats at most this many orders each time that it is computed.
+_MOST_REPEATED = 3
 
 
 def _first_failure(replies: list[Reply]) -> tuple[float, Exception | None]:
@@ -67,17 +71,18 @@ class _Visits:
 
     def _visit(self, errand: Errand | None, numbers: list[int]) -> list[Reply]:
         """Visit each part once, wherever it has to be taken for that."""
-        runner, replies = self._runner, list[Reply]()
+        runner, replies, losses = self._runner, list[Reply](), 0
         with runner.lock:
-            for _ in range(_MOST_LOSSES):
-                homes = runner.crew.homes()
+            while losses < _MOST_LOSSES:
+                homes, left = runner.crew.homes(), numbers
                 if self._ready(homes, numbers):
-                    more, numbers = runner.send(errand, homes, numbers) if errand else ([], [])
+                    more, left = runner.send(errand, homes, numbers) if errand else ([], [])
                     replies += more
-                    if not numbers:
-                        return replies
-        raise RuntimeError(
-            f"workers were lost {_MOST_LOSSES} times in one pass; they may have too little memory"
+                if not left:
+                    return replies
+                numbers, losses = left, losses + (left == numbers)
+        raise InputError(
+            f"{_MOST_LOSSES} workers in turn died on the same rows; they may have too little memory"
         )
 
     def _all(self, order: Order) -> list[int]:
@@ -126,12 +131,14 @@ class DaskKeepers(_Visits):
 
     def __init__(self, runner: "DaskRunner", make: Order) -> None:
         self._parts, self._name = runner, new_name("keepers")
-        self._log = tempfile.SpooledTemporaryFile(MOST_BYTES)  # noqa: SIM115
+        self._make = make
+        self._each: Each | None = None
+        #: The changes since `_make`.
+        self._log = tempfile.SpooledTemporaryFile(MOST_BYTES, dir=scratch_folder())  # noqa: SIM115
         #: The host that has each part's keeper, as the log describes it.
         self._made_at = [""] * len(runner.heights)
         weakref.finalize(self, self._log.close)
         weakref.finalize(self, runner.crew.drop, self._name).atexit = False
-        pickle.dump(make, self._log)
         self._visit(None, [*range(len(runner.heights))])
 
     @property
@@ -139,6 +146,7 @@ class DaskKeepers(_Visits):
         return self._parts
 
     def _orders(self) -> Iterator[Order]:
+        yield self._make
         end = self._log.seek(0, 2)
         self._log.seek(0)
         while self._log.tell() < end:
@@ -146,8 +154,8 @@ class DaskKeepers(_Visits):
 
     def _lasting(self, order: Order, size: int) -> Partitions:
         runner, numbers = self._parts, self._all(order)
-        if len(first_orders := list(islice(self._orders(), 2))) == 1:
-            return runner.tasks(runner.partitions, [*first_orders, order])
+        if len(orders := list(islice(self._orders(), _MOST_REPEATED + 1))) <= _MOST_REPEATED:
+            return runner.tasks(runner.partitions, [*orders, order])
         # The changes may amount to a whole fit, so the answers are taken while they are at hand.
         if not isinstance(runner.crew, ClusterCrew) or size <= self._log.seek(0, 2):
             return runner.partitions.holding(self._answers(order))
@@ -181,7 +189,9 @@ class DaskKeepers(_Visits):
                 self._visit(Errand(order, outcome, self._name), self._all(order))
             )
             self._log.seek(0, 2)
-            pickle.dump(order, self._log)
+            with naming_the_folder():
+                pickle.dump(order, self._log)
+                self._log.flush()
         except BaseException:
             self._made_at = [""] * len(self._made_at)  # only some may have made the change
             raise
@@ -196,10 +206,13 @@ class DaskKeepers(_Visits):
         return _added(self._change(Order.of(call, arguments), "add"))
 
     def remake_by(self, make: Call, *arguments: Any, each: Each | None = None) -> None:
-        order = Order.of(make, arguments, each)
+        # The same weights come with every iteration, and are as long as the rows.
+        if each is not None and each is self._each:
+            self._make = Order.of(make, arguments)._replace(each=self._make.each)
+        else:
+            self._make, self._each = Order.of(make, arguments, each), each
         self._log.seek(0)
         self._log.truncate()
-        pickle.dump(order, self._log)
 
 
 class DaskRunner(_Visits):
