@@ -154,3 +154,20 @@ def test_responsibilities_keep_their_digits_far_from_the_origin(kind):
     )
     expected = GaussianMixture.predict_proba(near, X)
     np.testing.assert_allclose(far.predict_proba(X + 1e9), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("column", [["a", "b"] * 10, pd.date_range("2024-01-01", periods=20)])
+def test_a_mixture_names_a_column_that_is_not_numbers(column):
+    table = pd.DataFrame({"size": np.arange(20.0), "other": column})
+    with pytest.raises(seedbed.InputError, match="needs numbers, but column 'other'"):
+        CanopyMixture(2).fit(table)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "score_samples"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_mixture_names_a_cell_that_it_cannot_score(method, value):
+    X = np.random.default_rng(0).random((50, 3))
+    model = CanopyMixture(2, random_state=0).fit(X)
+    X[33, 1] = value
+    with pytest.raises(seedbed.InputError, match="at row 33, column 1"):
+        getattr(model, method)(X)

@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def in_order(labels):
     return pd.factorize(labels)[0].tolist()
 
 
-@settings(max_examples=90)
+@settings(max_examples=120)
 @given(
     seed=st.integers(0, 10**6),
     width=st.sampled_from([2, 3, 12]),
@@ -39,8 +40,9 @@ def in_order(labels):
     layout=st.sampled_from([np.asarray, sparse.csr_array]),
     count=st.sampled_from([1, 2, 6, 40, 150]),
     repeats=st.booleans(),
+    by_table=st.booleans(),
 )
-def test_linkage_is_scipys(seed, width, linkage, metric, layout, count, repeats):
+def test_linkage_is_scipys(seed, width, linkage, metric, layout, count, repeats, by_table):
     X = blobs(seed, width=width)
     if repeats:
         X[:30] = X[np.arange(30) % 4 + 30]
@@ -49,7 +51,8 @@ def test_linkage_is_scipys(seed, width, linkage, metric, layout, count, repeats)
     cut = tree[made - 1 : made + 1, 2].mean() * 1.0000001
     expected = in_order(hierarchy.fcluster(tree, cut, "distance"))
     for limit in {"n_clusters": count}, {"distance_threshold": cut}:
-        model = CanopyAgglomerative(**limit, linkage=linkage, metric=metric).fit(layout(X))
+        with mock.patch("seedbed.canopy.linkage._LEAST_CYCLES", 1e9 * by_table):
+            model = CanopyAgglomerative(**limit, linkage=linkage, metric=metric).fit(layout(X))
         assert model.labels_.tolist() == expected
         assert hierarchy.is_valid_linkage(model.linkage_matrix_)
         np.testing.assert_allclose(model.linkage_matrix_[:made, 2], tree[:made, 2], atol=1e-9)

@@ -110,6 +110,29 @@ def test_no_search_improves_on_a_transformed_row(loss, regularizer):
         assert cost(x) <= found + 1e-5 * (1 + found)
 
 
+@pytest.mark.parametrize(
+    "loss,on_x,seed",
+    [
+        *(("poisson", "l1", 270), ("poisson", "l2", 479), ("poisson", "simplex", 218)),
+        *(("logistic", "one_sparse", 596), ("hinge", "one_sparse", 226)),
+    ],
+)
+def test_transform_does_not_fall_short_of_a_badly_conditioned_fit(loss, on_x, seed):
+    cells = cells_for(loss, 60, 14, 0.2, seed)
+    model = unscaled(9, loss, on_x, "non_negative", max_iter=60).fit(cells)
+    assert reference.objective(model, cells, model.transform(cells)) < model.objective_ * 1.002
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_long_rows_give_the_svd(dtype):
+    cells = cells_for("quadratic", 40, 2000, 0).astype(dtype)
+    centred = cells - cells.mean(axis=0, dtype=float)
+    model = GLRM(40, scaling="demean").fit(cells)  # centring leaves only 39 directions
+    values = np.linalg.svd(centred, compute_uv=False)
+    assert model.svd().singular_values == pytest.approx(values, abs=1e-5)
+    assert model.components_ @ model.components_.T == pytest.approx(np.eye(40), abs=1e-9)
+
+
 @pytest.mark.parametrize("gaps", [0, 0.1])
 def test_nearly_parallel_non_negative_components_are_solved_exactly(gaps):
     cells = 3000 + cells_for("quadratic", gaps=gaps)

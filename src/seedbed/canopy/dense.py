@@ -83,7 +83,10 @@ class ScreenedRows(VectorRows):
         # The screen bounds Euclidean distances, which are too far under Manhattan's to help.
         screened = self.kind != MANHATTAN and not store.is_small(queries.height)
         if screened and self._room is None:
-            store.prepare_surveys(self.batch_limit)
+            # A small job does not repay a trial of the screens.
+            store.prepare_surveys(
+                min(self.batch_limit, max(self.height // 64, queries.height // 4, 1))
+            )
             each = min(self.batch_limit, max(4, 8 * BATCH_HITS // self.height))
             shape = -(-self.height // store.block_height), store.block_height * each
             self._room = np.empty(shape, np.int32), np.empty(shape)

@@ -21,6 +21,8 @@ from seedbed.kernels.canopy.hits import Hits
 _NEIGHBOURS = 6
 #: Cycles that rounds can always take before a full table is thought of.
 _PATIENCE = 2e8
+#: Cycles that rounds take however few the rows are. A table that costs less is used at once.
+_LEAST_CYCLES = 6e7
 
 
 class Plan(NamedTuple):
@@ -145,7 +147,16 @@ def _by_cluster(hits: Hits, clusters: np.ndarray) -> Hits:
     return only(hits, np.unique(hits.queries.astype(np.int64) << 32 | hits.rows, True)[1])
 
 
+def _by_table(rows: Rows, clusters: np.ndarray, plan: Plan) -> Merges:
+    merges = merge_all(rows, clusters, plan.weights, plan.linkage)
+    return select(merges, merges.heights < plan.height)
+
+
 def in_stages(rows: Rows, plan: Plan) -> Merges:
+    # Stages of single linkage need no rounds.
+    enough = _LEAST_CYCLES / (4 if plan.linkage == "single" else 1)
+    if plan.sources is None and table_cycles(rows, rows.height, plan.memory_limit) < enough:
+        return _sorted(_by_table(rows, np.arange(rows.height), plan))
     if plan.linkage == "single":
         return _single_in_stages(rows, plan)
     merger = Merger(rows, plan.linkage == "average", plan.weights, plan.sources)
@@ -170,8 +181,7 @@ def in_stages(rows: Rows, plan: Plan) -> Merges:
         by_table = table_cycles(rows, before, plan.memory_limit) if plan.sources is None else np.inf
         budget = max(_PATIENCE, by_table / 3)
         if not merger.merge_below(radius, plan.n_clusters, radius >= plan.height, budget, 1 / 16):
-            rest = merge_all(rows, merger.clusters(), plan.weights, plan.linkage == "average")
-            return _sorted(stack(*merger.merges, select(rest, rest.heights < plan.height)))
+            return _sorted(stack(*merger.merges, _by_table(rows, merger.clusters(), plan)))
         if merger.count > 0.7 * before or (means is rows and before < rows.height):
             neighbours *= 3
     return _sorted(stack(*merger.merges))

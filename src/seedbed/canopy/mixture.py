@@ -13,7 +13,7 @@ from seedbed.kernels.canopy.mixture import LOST, TWO_OCTETS, Balls, Components, 
 
 COVARIANCE_TYPES = ("diag", "spherical", "full", "tied")
 #: A component is left out where its density is below the best by this much, in logarithms.
-_MARGIN = 14.0
+_MARGINS = {"moments": 14.0, "likelihoods": LOST, "shares": 745.0, "labels": 1e-300}
 #: Sums are made in up to this many parts, whatever the number of threads.
 _PARTS, _MOMENT_CELLS = 16, 1 << 23
 
@@ -47,7 +47,8 @@ class Gaussians(NamedTuple):
 
 class Expectation(NamedTuple):
     likelihoods: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  #: -1 for a row whose densities are not finite
+    shares: np.ndarray
     moments: Moments
     measured: int
 
@@ -67,10 +68,12 @@ def every_row(height: int) -> Balls:
     return Balls(groups, np.zeros(count, np.int32), np.full(count, np.inf))
 
 
-def expect(store: Any, model: Components, balls: Balls, summing: bool) -> Expectation:
-    """Without `summing`, only densities that rounding would lose are left out."""
-    count, width = model.means.shape
-    likelihoods, labels = np.empty(store.height), np.zeros(store.height, np.int32)
+def expect(store: Any, model: Components, balls: Balls, wanted: str) -> Expectation:
+    """`wanted` is a field of the answer. Labels always come, and likelihoods with the moments."""
+    (count, width), summing = model.means.shape, wanted == "moments"
+    likelihoods = np.empty(store.height * (summing or wanted == "likelihoods"))
+    labels = np.full(store.height, -1, np.int32)
+    shares = np.zeros((store.height * (wanted == "shares"), count))
 
     def run(begin: int, end: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         kept = count * summing
@@ -79,17 +82,19 @@ def expect(store: Any, model: Components, balls: Balls, summing: bool) -> Expect
         strip, gaps = np.zeros((2, width, TWO_OCTETS))
         scores, chosen = np.empty((count, TWO_OCTETS)), np.empty(2 * count, np.int64)
         scratch = Scratch(strip, gaps, np.empty(width), scores, chosen)
-        arguments = store.rows, model, balls, _MARGIN if summing else LOST, moments
-        return *moments, mixture.expect(*arguments, likelihoods, labels, scratch, begin, end)
+        arguments = store.rows, model, balls, _MARGINS[wanted], moments
+        return *moments, mixture.expect(
+            *arguments, likelihoods, labels, shares, scratch, begin, end
+        )
 
     parts = max(2, min(_PARTS, _MOMENT_CELLS // model.factors.size, store.height // 1024))
     cuts = np.searchsorted(balls.groups.starts, np.arange(parts) * store.height / parts).tolist()
     calls = list(zip(cuts, [*cuts[1:], len(balls.radii)], strict=True))
-    threads = store.threads.usable(store.height * (100 + model.factors.size / 8))
+    threads = store.threads.usable(store.height * (100 + model.factors.size / 8) / 5)
     *sums, measured = (
         sum(each) for each in zip(*store.threads.map(run, calls, threads), strict=True)
     )
-    return Expectation(likelihoods, labels, Moments(*sums), measured)  # type: ignore[arg-type]
+    return Expectation(likelihoods, labels, shares, Moments(*sums), measured)  # type: ignore[arg-type]
 
 
 def maximise(means: np.ndarray, moments: Moments, kind: str, floor: float) -> Gaussians:
@@ -141,7 +146,7 @@ def iterate(
     """Counts and stops as scikit-learn does."""
     gaussians, bounds, measured = start, [-np.inf], 0
     for _ in range(max_iter):
-        step = expect(store, gaussians.components(), balls, summing=True)
+        step = expect(store, gaussians.components(), balls, "moments")
         gaussians = maximise(gaussians.means, step.moments, kind, floor)
         bounds.append(float(step.likelihoods.mean()))
         measured += step.measured

@@ -8,9 +8,9 @@ only on the centres before it, so a batch settled among itself holds exactly the
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
-from seedbed.canopy.rows import BATCH_HITS, Crowded, Pace, Rows
+from seedbed.canopy.rows import BATCH_HITS, Crowded, Pace, Rows, starts_of
 from seedbed.canopy.thresholds import Thresholds, refuse_crowding
 from seedbed.core.errors import InputError
 from seedbed.kernels.canopy import sweep
@@ -22,7 +22,7 @@ BYTES_PER_MEMBER = 24
 
 class Canopies(NamedTuple):
     centers: np.ndarray
-    membership: csr_array
+    membership: csr_array  #: None unless it was asked for
     labels: np.ndarray  #: the nearest centre among a row's canopies, or -1
     distances: np.ndarray  #: to that centre
 
@@ -30,19 +30,22 @@ class Canopies(NamedTuple):
 class _Register:
     """Who has joined which canopy so far."""
 
-    def __init__(self, rows: Rows, thresholds: Thresholds, only_listed: bool) -> None:
+    def __init__(
+        self, rows: Rows, thresholds: Thresholds, only_listed: bool, keeps: bool = True
+    ) -> None:
+        self._keeps = keeps  # the members, and not only each row's nearest centre
         self._rows, self._thresholds, self._only_listed = rows, thresholds, only_listed
         labels = np.full(rows.height, -1, np.int32)
         self.roll = Roll(~rows.blank, labels, np.full(rows.height, np.inf))
         self._wanted = self.roll.listed if only_listed else ~rows.blank
-        self._members, self._canopies = [labels[:0]], [labels[:0]]
+        self._joinings: list[tuple[np.ndarray, np.ndarray]] = []
         self.count = self.entries = 0
 
     def open(self, centers: Rows) -> int:
         """Add a canopy for each centre. Returns the hits, with extra weight on wasted ones."""
         hits = self._rows.within(centers, self._thresholds.loose, self._wanted)
         kept = sweep.enrol(hits, self.count, self._thresholds.tight, self._only_listed, self.roll)
-        self._add(hits.rows[:kept].copy(), hits.queries[:kept].copy(), centers.height)
+        self._add(hits.rows[:kept], hits.queries[:kept], centers.height)
         return kept + 8 * (len(hits.rows) - kept)
 
     def isolate(self, rows: np.ndarray) -> None:
@@ -52,15 +55,24 @@ class _Register:
         self._add(rows.astype(np.int32), canopies, len(rows))
 
     def _add(self, members: np.ndarray, canopies: np.ndarray, count: int) -> None:
-        self._members.append(members)
-        self._canopies.append(canopies)
+        if self._keeps:
+            self._joinings.append((members.copy(), canopies.copy()))
         self.count, self.entries = self.count + count, self.entries + len(members)
 
     def close(self, centers: np.ndarray) -> Canopies:
-        places = np.concatenate(self._members), np.concatenate(self._canopies)
-        self._members, self._canopies = [], []
-        matrix = coo_array((np.ones(self.entries, bool), places), (self._rows.height, self.count))
-        return Canopies(centers, matrix.tocsr(), self.roll.labels, self.roll.distances)
+        matrix = self._matrix() if self._keeps else None
+        return Canopies(centers, matrix, self.roll.labels, self.roll.distances)
+
+    def _matrix(self) -> csr_array:
+        counts, indices = np.zeros(self._rows.height, np.int64), np.empty(self.entries, np.int32)
+        for members, _ in self._joinings:
+            np.add.at(counts, members, 1)
+        starts = starts_of(counts)
+        counts[:] = starts[:-1]
+        for members, canopies in self._joinings:
+            sweep.place_members(members, canopies, counts, indices)
+        self._joinings, starts = [], starts.astype(np.int32 if self.entries < 2**31 else np.int64)
+        return csr_array((np.ones(self.entries, bool), indices, starts), (len(counts), self.count))
 
 
 def settle(batch: Rows, tight: float) -> np.ndarray:
@@ -125,19 +137,21 @@ def place_rows(
     centers: Rows,
     thresholds: Thresholds,
     only_listed: bool,
-    most_members: float = np.inf,
+    most_members: float | None = None,
 ) -> Canopies:
-    """The canopies that new rows would have joined, had they come after every centre."""
-    register, pace = _Register(rows, thresholds, only_listed), Pace(rows.batch_limit)
-    real = np.flatnonzero(~centers.blank)
-    if rows.height * len(real) < BATCH_HITS:
-        pace.size = pace.limit
+    """The canopies that new rows would have joined, had they come after every centre.
+
+    There is a membership only if `most_members` is given.
+    """
+    register = _Register(rows, thresholds, only_listed, most_members is not None)
+    real, pace = np.flatnonzero(~centers.blank), Pace(rows.batch_limit)
+    pace.size = min(pace.limit, max(pace.size, BATCH_HITS // rows.height))
     while register.count < len(real):
         try:
             pace.follow(register.open(centers.take(real[register.count :][: pace.size])))
         except Crowded:
             pace.back_off()
-        if register.entries > most_members:
+        if most_members is not None and register.entries > most_members:
             raise InputError(
                 f"loose={thresholds.loose:.4g} puts each row in so many canopies that the "
                 "membership is over memory_limit; lower loose, or raise the limit"

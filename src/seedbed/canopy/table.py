@@ -13,11 +13,16 @@ from scipy.spatial.distance import cdist
 from seedbed.canopy.dense import VectorRows
 from seedbed.canopy.merging import Merges
 from seedbed.canopy.rows import Rows
+from seedbed.core.threads import LONGEST_CALL
 from seedbed.engine.runners.memory import in_memory
-from seedbed.kernels.canopy import graph
+from seedbed.engine.shards.cpu import aligned_zeros, whole_tiles
+from seedbed.kernels.canopy import table as kernels
 from seedbed.kernels.canopy.hits import COSINE, MANHATTAN, Hits
+from seedbed.kernels.target import TILE
+from seedbed.kernels.vectors import OCTET
 
 _CELLS_AT_ONCE = 1 << 21
+_LINKAGES = {"average": kernels.AVERAGE, "complete": kernels.COMPLETE, "single": kernels.SINGLE}
 
 
 def table_cycles(rows: Rows, count: int, memory_limit: float) -> float:
@@ -26,17 +31,41 @@ def table_cycles(rows: Rows, count: int, memory_limit: float) -> float:
         return np.inf
     if 8 * count**2 + 8 * rows.height * rows.store.width > memory_limit:
         return np.inf
+    if count == rows.height:
+        return count**2 * (8 + rows.store.width / 32)
     per_pair = 6 + rows.store.width / (1 if rows.kind == MANHATTAN else 16)
     return rows.height**2 / 2 * per_pair + 10 * count**2
 
 
-def merge_all(rows: Rows, clusters: np.ndarray, weights: np.ndarray, average: bool) -> Merges:
-    assert isinstance(rows, VectorRows)
+def _room(count: int) -> np.ndarray:
+    """The odd octet spreads a column over the whole cache."""
+    return aligned_zeros(count, whole_tiles(count) + OCTET)
+
+
+def _between_rows(rows: VectorRows) -> np.ndarray:
+    table, store, numbers = _room(rows.height), rows.store, np.arange(rows.height, dtype=np.int32)
+    tiles, cycles = np.arange(whole_tiles(rows.height) // TILE), table.size * (1 + store.width / 16)
+
+    def run(own: np.ndarray) -> None:
+        strip, point = aligned_zeros(store.width, TILE), np.empty(store.width)
+        kernels.fill_table(store.rows, rows.kind, numbers, strip, point, table, own)
+
+    threads = rows.threads.usable(cycles / 10)
+    calls = max(threads, int(cycles // LONGEST_CALL))
+    rows.threads.map(run, [(tiles[first::calls].copy(),) for first in range(calls)], threads)
+    rows.measured += rows.height * (rows.height - 1) // 2
+    return table
+
+
+def _between_clusters(
+    rows: VectorRows, clusters: np.ndarray, weights: np.ndarray, average: bool
+) -> np.ndarray:
     order = np.argsort(clusters, kind="stable")
     roots, firsts, numbers = np.unique(clusters[order], return_index=True, return_inverse=True)
     points, weights = rows.store.take(order), weights[order]
     masses, combine = np.add.reduceat(weights, firsts), np.add if average else np.maximum
-    table, step = np.zeros((len(roots),) * 2), max(1, _CELLS_AT_ONCE // rows.height)
+    padded, step = _room(len(roots)), max(1, _CELLS_AT_ONCE // rows.height)
+    table = padded[:, : len(roots)]
     for begin in range(0, rows.height, step):
         # A run of rows against every row from the start of its first cluster on.
         own, low = numbers[begin : begin + step], numbers[begin]
@@ -61,9 +90,22 @@ def merge_all(rows: Rows, clusters: np.ndarray, weights: np.ndarray, average: bo
         band = slice(begin, begin + 256)
         corner = np.triu(table[band, band], 1)
         table[band, :begin], table[band, band] = table[:begin, band].T, corner + corner.T
+    return padded
+
+
+def merge_all(rows: Rows, clusters: np.ndarray, weights: np.ndarray, linkage: str) -> Merges:
+    """Single linkage must start from single rows."""
+    assert isinstance(rows, VectorRows)
+    roots = np.flatnonzero(clusters == np.arange(rows.height)).astype(np.int32)
+    if len(roots) == rows.height:
+        table = _between_rows(rows)
+    else:
+        table = _between_clusters(rows, clusters, weights, linkage == "average")
     np.fill_diagonal(table, np.inf)
-    out = np.empty((len(roots) - 1, 3))
-    graph.merge_table(table, masses, average, np.empty(len(roots) + 1, np.int64), out)
+    out, masses = np.empty((len(roots) - 1, 3)), np.bincount(clusters, weights)[roots]
+    tolls = np.where(np.arange(whole_tiles(len(roots))) < len(roots), 0.0, np.inf)
+    lists = np.tile(np.arange(len(roots) + 1), (2, 1))
+    kernels.merge_table(table, masses, _LINKAGES[linkage], tolls, lists, out)
     kept, gone = roots[out[:, :2].T.astype(np.int64)]
     return Merges(kept, gone, out[:, 2].copy())
 

@@ -1,6 +1,7 @@
 """How much memory a job may use."""
 
 import contextlib
+import functools
 import math
 import re
 from numbers import Real
@@ -27,12 +28,17 @@ def _container_limits(root: Path = Path("/")) -> list[int]:
     return limits
 
 
+@functools.cache
+def _available() -> int:
+    import psutil
+
+    return min([psutil.virtual_memory().total, *_container_limits()])
+
+
 def memory_allowed(memory_limit: Any) -> float:
     """In bytes, from a number or a text such as "1.5GB". None is a third of what there is."""
     if memory_limit is None:
-        import psutil
-
-        return min([psutil.virtual_memory().total, *_container_limits()]) / 3
+        return _available() / 3
     size = memory_limit
     if isinstance(size, str) and (written := _SIZE.fullmatch(size)):
         number, prefix, binary = written.groups()

@@ -47,7 +47,7 @@ def numbered_from(first: int) -> Iterator[None]:
 
 
 def is_runner(rows: Any) -> bool:
-    return hasattr(type(rows), "mapped")
+    return hasattr(type(rows), "mapped") and hasattr(rows, "heights")
 
 
 def _on_rows(part: Part, call: Call, *arguments: Any) -> Any:

@@ -213,7 +213,9 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         return count_members(self._runner(self._training_rows()), self._placer).clip(min=1)
 
     def _runner(self, X: Any) -> Any:
-        return runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit)
+        # For rows that are in memory already, the limit is the membership's.
+        limit = self.memory_limit if in_parts(X) or isinstance(X, np.memmap) else None
+        return runner_on(X, self.device, Threads(self.n_jobs), limit)
 
     def _training_rows(self) -> Any:
         check_is_fitted(self)
@@ -230,7 +232,8 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         if runner := self._runner(X):
             return collect_placed(runner, placer, field, dtype)
         items = self._placed(X, placer.lens, placer.lens.items(self._uncopied(X)))
-        found = getattr(placer.place(items, Threads(self.n_jobs)), field)
+        most = np.inf if field == "membership" else None
+        found = getattr(placer.place(items, Threads(self.n_jobs), most), field)
         return found if field == "membership" else like(X, found)
 
     def _uncopied(self, X: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -104,6 +103,7 @@ class CanopyMixture(Saveable, GaussianMixture):
             if not (isinstance(value := getattr(self, name), Real) and float(value) >= 0):
                 raise InputError(f"{name} must be a number, at least 0; got {value!r}")
         rows, store = self._open(X, reset=True)
+        store.check()
         enough_rows(k, store.height)
         self.canopy_ = None if self.canopy is None else fitted_canopy(self.canopy, X)
         if self.canopy_ is None:
@@ -120,7 +120,7 @@ class CanopyMixture(Saveable, GaussianMixture):
             )
         best = max(fits, key=lambda fit: fit.bounds[-1])
         self._keep(best.gaussians)
-        last = self._expect(store)
+        last = self._expect(store, "likelihoods")
         self.lower_bounds_, self.lower_bound_ = best.bounds, best.bounds[-1]
         self.converged_, self.n_iter_ = best.converged, len(best.bounds)
         self.labels_, self.log_likelihood_ = last.labels, float(last.likelihoods.mean())
@@ -135,22 +135,15 @@ class CanopyMixture(Saveable, GaussianMixture):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest component of each row."""
-        return self._expect(self._open(X, reset=False)[1]).labels
+        return self._expect(self._open(X, reset=False)[1], "labels").labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each component's responsibility for each row."""
-        # scikit-learn expands the squares, which loses every digit far from the origin.
-        rows, is_full = self._open(X, reset=False)[0], self.covariance_type in ("full", "tied")
-        logs = np.tile(np.log(self.weights_), (len(rows), 1))
-        for column, mean, factor in zip(logs.T, self.means_, self._components.factors, strict=True):
-            scaled = (rows - mean) @ factor.T if is_full else (rows - mean) * factor
-            column += np.log(np.diag(factor) if is_full else factor).sum()
-            column -= np.einsum("ij,ij->i", scaled, scaled) / 2
-        return softmax(logs, axis=1)
+        return self._expect(self._open(X, reset=False)[1], "shares").shares
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row, over every component."""
-        return self._expect(self._open(X, reset=False)[1]).likelihoods
+        return self._expect(self._open(X, reset=False)[1], "likelihoods").likelihoods
 
     def _open(self, X: Any, reset: bool) -> tuple[np.ndarray, Any]:
         if not reset:
@@ -163,9 +156,7 @@ class CanopyMixture(Saveable, GaussianMixture):
         validate_data(
             self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
         )
-        store = in_memory(rows, None, Threads(self.n_jobs))
-        store.check()
-        return rows, store
+        return rows, in_memory(rows, None, Threads(self.n_jobs))
 
     def _centers(self, rows: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
         if self.means_init is None:
@@ -177,8 +168,11 @@ class CanopyMixture(Saveable, GaussianMixture):
             raise InputError(f"there are {len(centers)} starting means, but n_components={k}")
         return centers
 
-    def _expect(self, store: Any) -> Expectation:
-        return mixture.expect(store, self._components, mixture.every_row(store.height), False)
+    def _expect(self, store: Any, wanted: str) -> Expectation:
+        found = mixture.expect(store, self._components, mixture.every_row(store.height), wanted)
+        if found.labels.min() < 0:
+            store.refuse()
+        return found
 
     def _keep(self, gaussians: Gaussians) -> None:
         """Set the attributes in scikit-learn's shapes."""

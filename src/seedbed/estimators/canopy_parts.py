@@ -87,7 +87,7 @@ class Placer(NamedTuple):
     thresholds: Thresholds
     only_listed: bool
 
-    def place(self, items: Any, threads: Threads, most_members: float = np.inf) -> Canopies:
+    def place(self, items: Any, threads: Threads, most_members: float | None = None) -> Canopies:
         lens, centers = self.lens, self.centers
         if items.shape[1:] != centers.shape[1:]:
             raise InputError(f"rows of shape {items.shape} do not fit centres of {centers.shape}")
@@ -97,7 +97,9 @@ class Placer(NamedTuple):
         return place_rows(*both, self.thresholds, self.only_listed, most_members)
 
 
-def _placed(part: Part, view: PartView, placer: Placer, field: str, most: float = np.inf) -> Any:
+def _placed(
+    part: Part, view: PartView, placer: Placer, field: str, most: float | None = None
+) -> Any:
     with numbered_from(part.first):
         return getattr(placer.place(view.items(part), part.threads, most), field)
 
@@ -124,7 +126,7 @@ def gather_membership(runner: Runner, placer: Placer, limit: float) -> sparse.cs
 
 
 def _sizes(part: Part, view: PartView, placer: Placer) -> tuple[np.ndarray]:
-    members = _placed(part, view, placer, "membership")
+    members = _placed(part, view, placer, "membership", np.inf)
     return (np.bincount(members.indices, minlength=members.shape[1]),)
 
 

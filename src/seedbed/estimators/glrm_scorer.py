@@ -35,7 +35,7 @@ class Scorer:
         return self._embed(self.blocks(self.cells(X)))
 
     def inverse_transform(self, X: Any, original_units: bool) -> Any:
-        cells = self.model.rebuild(self._as_embedding(X), original_units)
+        cells = self.model.rebuild(self._as_embedding(X), self.threads, original_units)
         return self.coder.decode(cells, original_units)
 
     def impute(self, X: Any, shrink: bool) -> Any:
@@ -46,7 +46,7 @@ class Scorer:
             if not (blocks.absent_are_gaps or np.isnan(rows.data).any()):
                 return rows.copy()
             rows = dense_sample(self.blocks(rows), slice(None))
-        filled = coder.fill(rows, self.model.rebuild(x, for_filling=shrink))
+        filled = coder.fill(rows, self.model.rebuild(x, self.threads, for_filling=shrink))
         if is_table(X):
             return in_own_types(filled, X)
         return filled.to_numpy() if is_table(filled) else filled
@@ -61,7 +61,8 @@ class Scorer:
         else:
             shown, truth = map(self.blocks, hiding.split(truth))
             x = self._embed(shown, for_filling=True)
-        measure(truth, self.coder.names)  # refuses infinities
+        if hiding or embedding is not None:
+            measure(truth, self.coder.names)  # refuses infinities
         return self.model.errors(x, truth, for_filling=hiding is not None)
 
     def cells(self, X: Any) -> Any:
@@ -71,6 +72,8 @@ class Scorer:
         return Blocks(cells, self.threads, self.absent_are_gaps, self.first)
 
     def _embed(self, blocks: Blocks, for_filling: bool = False) -> np.ndarray:
+        if not for_filling and (x := self.model.embed_if_plain(blocks)) is not None:
+            return x
         layout, names = self.model.problem.layout, self.coder.names
         moments = measure(blocks, names)
         check_domains(blocks, moments, layout.kinds, layout.kind_of, names)
@@ -151,9 +154,7 @@ class PartedScorer:
     def _rows(self, method: Any, option: bool, dtype: Any) -> Any:
         runner, arguments = self._runner, (self._scorer, method, option)
         if dtype is not None:
-            return runner.collect(
-                _joined_runs, *arguments, dtype=dtype, width=self._scorer.coder.width
-            )
+            return runner.collect(_runs, *arguments, dtype=dtype, width=self._scorer.coder.width)
         return (run for runs in runner.ask(_listed_runs, *arguments) for run in runs)
 
 
@@ -177,10 +178,6 @@ def _runs(part: Part, scorer: Scorer, method: Any, option: bool) -> Iterator[Any
     for first in range(0, part.height, step):
         run = rows if step >= part.height else rows[first : first + step]
         yield method(scorer.beside(part, first), run, option)
-
-
-def _joined_runs(*arguments: Any) -> np.ndarray:
-    return np.concatenate(_listed_runs(*arguments))
 
 
 def _listed_runs(*arguments: Any) -> list[Any]:

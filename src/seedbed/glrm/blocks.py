@@ -39,10 +39,12 @@ class CompletePass(NamedTuple):
 
 class GeneralPass(NamedTuple):
     y: np.ndarray
-    cautions: np.ndarray | float  #: of Y's columns
+    cautions: np.ndarray  #: of Y's columns
     plan: general.Plan
     wants: int  #: 0 for only X's penalty, 1 for the columns' values too, 2 for their models
     convex_only: bool = False
+    on_x: Term | None = None  #: in place of the problem's
+    costs: np.ndarray = NO_NUMBERS  #: room for each row's objective, padded to whole tiles
 
 
 class Block(NamedTuple):
@@ -95,7 +97,7 @@ class Blocks:
         self.absent_are_gaps = absent_are_gaps and self.is_sparse
         self.stored, self.is_single = int(self._rows.size), self._rows.dtype.itemsize < 8
         self._step = _block_height(self.height, self.width, self.stored)
-        self._scaling = np.zeros(self.width), np.ones(self.width)
+        self._scaling = self._as_given = np.zeros(self.width), np.ones(self.width)
         self.zeros: Zeros = np.zeros
         self._stays_sparse = self.is_sparse and not absent_are_gaps
 
@@ -150,16 +152,16 @@ class Blocks:
         assert self.factor
         self.factor.write(self._room_for_found(self.factor.rank))
 
-    def settle_on_product(self, factors: np.ndarray) -> None:
-        """Take the rows times `factors` as the X found."""
+    def settle_on_product(self, factors: np.ndarray) -> float:
+        """Take the rows times `factors` as the X found. Returns the sum of its magnitudes."""
         out, wide = self._room_for_found(factors.shape[1]), widened(factors)
         room = wide.shape[1] + 1 + (0 if self._stays_sparse else self.width)
 
-        def run(block: Block) -> None:
+        def run(block: Block) -> float:
             own = out[block.rows]
-            gram.multiply_rows(block.cells, self._stays_sparse, wide, own, scratch(room))
+            return gram.multiply_rows(block.cells, self._stays_sparse, wide, own, scratch(room))
 
-        self._map(run, self._blocks)
+        return sum(self._map(run, self._blocks))
 
     def begin_from_found(self) -> None:
         self.begin(self.found.shape[1], self.found)
@@ -167,13 +169,16 @@ class Blocks:
     def rows_with_gaps(self) -> np.ndarray:
         return np.isnan(self.rows.sum(axis=1, dtype=np.float64))
 
+    def unscaled(self, block: Block) -> cells.Cells:
+        return cells.Cells(*block.cells[:5], *self._as_given)
+
     def describe(self) -> np.ndarray:
         """The answers of `describe_columns`, for dense rows."""
         step = min(ROWS, max(16, 4096 // self.width))
 
         def run(block: Block) -> np.ndarray:
             moments, room = np.empty((6, self.width)), np.empty((step + 1) * padded(self.width))
-            cells.describe_columns(block.cells, moments, room)
+            cells.describe_columns(self.unscaled(block), moments, room)
             return moments
 
         return np.array(self._map(run, self._blocks))
@@ -187,7 +192,7 @@ class Blocks:
             return (sums,)
 
         with np.errstate(invalid="ignore"):  # an overflow shows in the trace
-            return self._sum(run)
+            return self.add_blocks(run)
 
     def gram_times(self, vectors: np.ndarray) -> tuple[np.ndarray]:
         """A'A @ vectors."""
@@ -200,16 +205,18 @@ class Blocks:
             unkept = np.empty((-(-block.cells.height // ROWS), count, ROWS))
             return self._step_complete(block, asked, _FREE, (unkept,) * 3)
 
-        return (self._sum(run)[1][: self.width, :count],)
+        return (self.add_blocks(run)[1][: self.width, :count],)
 
     def step_complete(self, asked: CompletePass) -> list[Any]:
         assert self.factor and self.problem
         tiles, on_x = self.factor.advance(), self.problem.on_x
-        return self._sum(lambda block: self._step_complete(block, asked, on_x, _own(tiles, block)))
+        return self.add_blocks(
+            lambda block: self._step_complete(block, asked, on_x, _own(tiles, block))
+        )
 
     def step_general(self, asked: GeneralPass) -> list[Any]:
         assert self.factor and self.problem
-        y, factor, penalty = asked.y, self.factor, self.problem.on_x.compiled
+        y, factor, penalty = asked.y, self.factor, (asked.on_x or self.problem.on_x).compiled
         columns, features = (
             self._records(asked.convex_only),
             np.zeros((len(y), feature_count(factor.rank))),
@@ -223,7 +230,7 @@ class Blocks:
         def run(block: Block) -> tuple[float, np.ndarray, np.ndarray]:
             values = np.empty((len(y), 2)) if asked.wants > 0 else NO_ROWS
             models = np.empty(features.shape) if asked.wants > 1 else NO_ROWS
-            own = _own(tiles, block), factor.cautions[block.rows]
+            own = _own(tiles, block), factor.cautions[block.rows], asked.costs[block.rows]
             out = values, models, scratch(lines)
             return (
                 general.step_general(block.cells, *shared, *own, asked.plan, *out),
@@ -231,7 +238,15 @@ class Blocks:
                 models,
             )
 
-        return self._sum(run)
+        return self.add_blocks(run)
+
+    def working_columns(self) -> Iterator[np.ndarray]:
+        """Dense rows in working units, a run of columns at a time."""
+        (shift, factor), step = self._scaling, max(256, _LEAST_CELLS * 8 // self.height)
+        for first in range(0, self.width, step):
+            run = slice(first, first + step)
+            values = self.rows[:, run] - shift[run]
+            yield np.multiply(values, factor[run], out=values)
 
     def sparse_gram_product(self) -> Callable[[np.ndarray], np.ndarray]:
         """v -> A'Av in working units, for sparse rows whose absent cells are zeros."""
@@ -292,7 +307,7 @@ class Blocks:
         own, end = cells.Cells(form, last - first, *stored, *self._scaling), first + self._step
         return Block(own, slice(first, end), slice(first // ROWS, end // ROWS))
 
-    def _sum(self, run: Callable[[Block], Any]) -> list[Any]:
+    def add_blocks(self, run: Callable[[Block], Any]) -> list[Any]:
         """The sum of the blocks' answers, place by place. Few are held at once."""
         blocks, wave, sums = self._blocks, 4 * self.threads.count, None
         for first in range(0, len(blocks), wave):

@@ -92,7 +92,6 @@ def _joined(*both: Moments) -> Moments:
 
 
 def measure(table: Table, names: Sequence[Any]) -> Moments:
-    """Call before the problem is posed."""
     moments = reduce(_joined, table.ask(_moments_of))
     if (outside := (moments.high > _LARGEST) | (moments.low < -_LARGEST)).any():
         column = int(outside.argmax())

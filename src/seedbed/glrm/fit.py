@@ -13,6 +13,7 @@ from seedbed.glrm.problem import Problem
 from seedbed.glrm.spectrum import leading_directions
 from seedbed.glrm.steps import CompleteSteps, GeneralSteps, Steps, fits_cell_by_cell, projector
 from seedbed.glrm.table import Table
+from seedbed.kernels.glrm.lines import ROWS
 
 #: Below this share of the table's squares, an objective found by subtraction has lost digits.
 _CANCELLED = 1e-7
@@ -62,7 +63,9 @@ class Solver:
             y = y * np.sqrt(kept * np.sqrt(gamma_x / gamma_y))
         table.tell(Blocks.settle_on_product, y / ((y * y).sum(axis=0) + gamma_x) if gamma_x else y)
         descent = Descent(y, [max(self.squares - float(kept @ kept), 0.0)], "closed form")
-        if self._needs_refining(descent):
+        if self.rank >= table.width and not gamma_x:  # a change of axes, which loses nothing
+            descent.history[0] = 0.0
+        elif self._needs_refining(descent):
             table.tell(Blocks.begin_from_found)
             descent = self._refined(descent)
             table.tell(Blocks.settle)
@@ -132,6 +135,20 @@ class Solver:
         return Fit(self.table.finish(self.rank), descent.y, descent.history, descent.stop_reason)
 
 
+def _on_best_axis(blocks: Blocks, problem: Problem, y: np.ndarray) -> np.ndarray:
+    """A row on one axis cannot tell how well another would do, so each is solved in turn."""
+    x, lowest = np.zeros((blocks.height, y.shape[1])), np.full(blocks.height, np.inf)
+    costs = np.empty(blocks.height + ROWS)
+    for axis in range(y.shape[1]):
+        blocks.begin(1, None)
+        GeneralSteps(blocks, problem, 1).solve_x(y[:, [axis]], costs=costs)
+        blocks.settle()
+        better = (costs[: blocks.height] < lowest) | (axis == 0)
+        x[better], lowest[better] = 0.0, costs[: blocks.height][better]
+        x[better, axis] = blocks.finish(1)[better, 0]
+    return x
+
+
 def embed(blocks: Blocks, problem: Problem, y: np.ndarray, has_gaps: bool) -> np.ndarray:
     """The best X for a fixed Y. Each row is solved alone, from zero."""
     rank = y.shape[1]
@@ -139,6 +156,12 @@ def embed(blocks: Blocks, problem: Problem, y: np.ndarray, has_gaps: bool) -> np
     is_complete = problem.layout.is_quadratic and not has_gaps
     if is_complete and problem.on_x.is_ridge:
         blocks.settle_on_product(projector(y, problem.on_x.gamma))
+    elif (
+        problem.on_x.is_discrete
+        and problem.on_x.regularizer.degree is not None
+        and not problem.layout.is_quadratic
+    ):
+        return _on_best_axis(blocks, problem, y)
     else:
         blocks.begin(rank, None)
         (CompleteSteps if is_complete else GeneralSteps)(blocks, problem, rank).solve_x(y)

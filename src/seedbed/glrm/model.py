@@ -8,14 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from seedbed.glrm.blocks import Blocks
-from seedbed.glrm.columns import dense_sample
+from seedbed.core.threads import Threads
+from seedbed.glrm.blocks import Block, Blocks, widened
 from seedbed.glrm.fit import embed
 from seedbed.glrm.losses import LOSSES
 from seedbed.glrm.prior import Cloud, Training
 from seedbed.glrm.problem import Problem
+from seedbed.glrm.steps import projector
+from seedbed.kernels.glrm import rebuilding
 
-_CHUNK_CELLS = 1 << 17
+_CHUNK_CELLS = 1 << 16
+#: Larger embeddings may come from cells that are refused.
+_PLAIN_SIZE = 1e40
 #: A count is not believed beyond this many times its column's largest.
 _MOST_GROWTH = 10
 #: Log rates that deviate by more than this come from a column of Y that has run away.
@@ -83,6 +87,20 @@ class Model:
         extended = Blocks(rows, blocks.threads, blocks.absent_are_gaps)
         return embed(extended, longer, np.vstack((self.y, pull)), has_gaps=True)
 
+    @cached_property
+    def _projector(self) -> np.ndarray:
+        return projector(self.y, self.problem.on_x.gamma)
+
+    def embed_if_plain(self, blocks: Blocks) -> np.ndarray | None:
+        """In one pass, if a product gives X and shows that no cell is a gap or out of range."""
+        if (
+            not (self.problem.layout.is_quadratic and self.problem.on_x.is_ridge)
+            or blocks.absent_are_gaps
+        ):
+            return None
+        blocks.pose(self.problem)
+        return blocks.found if blocks.settle_on_product(self._projector) < _PLAIN_SIZE else None
+
     def embed(self, blocks: Blocks, any_gaps: bool) -> np.ndarray:
         """A row's method depends on that row alone, so its answer does too."""
         if not any_gaps or blocks.absent_are_gaps or not self.problem.layout.is_quadratic:
@@ -94,48 +112,80 @@ class Model:
                 x[chosen] = embed(part, self.problem, self.y, has_gaps)
         return x
 
-    def _chunks(self, x: np.ndarray, original_units: bool) -> Iterator[tuple[slice, np.ndarray]]:
-        step, unknown = max(_CHUNK_CELLS // len(self.y), 8), np.isnan(self.usual)
-        wide = np.ascontiguousarray(self.y.T)
-        for first in range(0, len(x), step):
-            part = slice(first, first + step)
-            # Unlike BLAS, einsum gives a row the same bits whatever rows are beside it.
-            cells = self.problem.layout.decode(
-                np.einsum("ik,kj->ij", x[part], wide), original_units
-            )
-            cells[:, unknown] = np.nan
-            yield part, cells
+    @cached_property
+    def _products(self) -> dict[bool, tuple[np.ndarray, np.ndarray]]:
+        """Y and a row to add to XY, for working units and for the original ones."""
+        layout, wide = self.problem.layout, self.y.T
+        if not layout.is_linear:
+            return dict.fromkeys((False, True), (widened(wide), widened(0 * wide[:1])))
+        unknown = 0 * self.usual[None]
+        return {
+            False: (widened(wide), widened(unknown)),
+            True: (widened(wide / layout.factor), widened(layout.shift + unknown)),
+        }
+
+    def _write(
+        self, x: np.ndarray, out: np.ndarray, original_units: bool, for_filling: bool
+    ) -> None:
+        layout, (wide, offsets) = self.problem.layout, self._products[bool(original_units)]
+        fitted = out if layout.is_linear else np.empty((len(x), len(self.y)))
+        room = np.empty((rebuilding.RUN + 1) * wide.shape[1])
+        rebuilding.write_product(np.require(x, np.float64, ["C", "W"]), wide, offsets, fitted, room)
+        if not layout.is_linear:
+            cells = layout.decode(fitted, original_units) + 0 * self.usual
+            out[:] = self._believable(cells, slice(None)) if for_filling else cells
 
     def rebuild(
-        self, x: np.ndarray, original_units: bool = True, for_filling: bool = False
+        self,
+        x: np.ndarray,
+        threads: Threads,
+        original_units: bool = True,
+        for_filling: bool = False,
     ) -> np.ndarray:
-        cells = np.empty((len(x), len(self.usual)))
-        for part, chunk in self._chunks(x, original_units):
-            cells[part] = self._believable(chunk, slice(None)) if for_filling else chunk
+        cells, step = np.empty((len(x), len(self.usual))), max(4 * _CHUNK_CELLS // len(self.y), 16)
+
+        def run(begin: int, end: int) -> None:
+            for first in range(begin, end, step):
+                part = slice(first, min(first + step, end))
+                self._write(x[part], cells[part], original_units, for_filling)
+
+        threads.over_rows(run, len(x), 1, len(x) * len(self.y) * (2 + x.shape[1] / 8))
         return cells
 
     def errors(self, x: np.ndarray, truth: Blocks, for_filling: bool) -> ColumnErrors:
-        """Over the cells that `truth` has."""
-        has_levels, width = self.problem.layout.levels > 0, len(self.usual)
-        sums = np.zeros((3, width))
-        for places, wanted, found in self._pairs(x, truth):
-            found = self._believable(found, places) if for_filling else found
-            seen = ~np.isnan(wanted + found)
-            places, wanted = places[seen], wanted[seen]
-            sums[0] += np.bincount(places, minlength=width)
-            for total, guess in ((sums[1], found[seen]), (sums[2], self.usual[places])):
-                misses = np.where(has_levels[places], guess != wanted, (guess - wanted) ** 2)
-                total += np.bincount(places, misses, width)
-        return ColumnErrors(*sums)
+        """Over the cells that `truth` has. Levels are whole numbers, so a wrong one counts 1."""
+        most, width = np.where(self.problem.layout.levels > 0, 1.0, np.inf), truth.width
+        if truth.absent_are_gaps:
+            sums = np.zeros((3, width))
+            for places, wanted, found in self._stored_pairs(x, truth):
+                found = self._believable(found, places) if for_filling else found
+                seen = ~np.isnan(wanted + found)
+                places, wanted = places[seen], wanted[seen]
+                sums[0] += np.bincount(places, minlength=width)
+                for total, guess in ((sums[1], found[seen]), (sums[2], self.usual[places])):
+                    total += np.bincount(
+                        places, np.minimum((guess - wanted) ** 2, most[places]), width
+                    )
+            return ColumnErrors(*sums)
+        columns, step = widened(np.array([self.usual, most])), max(_CHUNK_CELLS // len(self.y), 16)
 
-    def _pairs(self, x: np.ndarray, truth: Blocks) -> Iterator[tuple[np.ndarray, ...]]:
-        """Runs of cells: their columns, true values and rebuilt values."""
+        def run(block: Block) -> np.ndarray:
+            sums, own, cells = np.zeros((3, columns.shape[1])), x[block.rows], truth.unscaled(block)
+            room = (
+                np.empty((min(step, len(own)), width)),
+                np.empty((rebuilding.RUN + 1) * sums.shape[1]),
+            )
+            for first in range(0, len(own), step):
+                found = room[0][: len(own) - first]
+                self._write(own[first : first + step], found, True, for_filling)
+                rebuilding.add_errors(cells, first, found, columns, sums, room[1])
+            return sums[:, :width]
+
+        return ColumnErrors(*truth.add_blocks(run))
+
+    def _stored_pairs(self, x: np.ndarray, truth: Blocks) -> Iterator[tuple[np.ndarray, ...]]:
+        """Runs of a sparse table's cells: their columns, true values and rebuilt values."""
         layout = self.problem.layout
-        if not truth.absent_are_gaps:
-            for part, found in self._chunks(x, True):
-                places = np.broadcast_to(np.arange(truth.width), found.shape)
-                yield places, dense_sample(truth, part), found
-            return
         stored, step = truth.rows.tocoo(), max(_CHUNK_CELLS, truth.width)
         for first in range(0, stored.nnz, step):
             rows, places = stored.row[first : first + step], stored.col[first : first + step]

@@ -61,6 +61,11 @@ class Layout:
         return self.kinds == (QUADRATIC,)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether a cell is its fitted value, unscaled."""
+        return all(loss.decode is QUADRATIC.decode for loss in self.kinds)
+
+    @property
     def has_kinks(self) -> bool:
         return any(loss.kinked for loss in self.kinds)
 
@@ -131,12 +136,17 @@ class Term:
         """In its simplest form: a constraint needs no weight, and an unweighted penalty is none."""
         if regularizer.penalty is nothing:
             return cls(regularizer)
-        is_penalty = regularizer.degree and not regularizer.non_negative
-        return cls() if is_penalty and not gamma else cls(regularizer, gamma)
+        term = cls(regularizer, gamma)
+        return cls() if term.is_soft and not gamma else term
 
     @property
     def is_ridge(self) -> bool:
         return self.regularizer.structure == "ridge"
+
+    @property
+    def is_soft(self) -> bool:
+        """A penalty, and no constraint."""
+        return bool(self.regularizer.degree) and not self.regularizer.non_negative
 
     @property
     def is_discrete(self) -> bool:

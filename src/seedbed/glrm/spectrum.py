@@ -39,6 +39,17 @@ def _by_gram(table: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
     return _leading_pairs(table.add_up(Blocks.gram, False)[0][:width, :width], count)
 
 
+def _by_row_gram(blocks: Blocks, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For a few long rows: the left vectors from AA', and the right ones from those."""
+    gram = np.zeros((blocks.height,) * 2)
+    for run in blocks.working_columns():
+        gram += run @ run.T
+    left = _leading_pairs(gram, count)[1]
+    images = np.vstack([run.T @ left for run in blocks.working_columns()])
+    vectors, values, _ = np.linalg.svd(images, full_matrices=False)
+    return values**2, vectors
+
+
 def _by_krylov(table: Table, count: int, size: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Restarted block Krylov, until a pass adds less than `tol` of the smallest value."""
     # The answer does not depend on this start, so it need not follow the user's seed.
@@ -79,8 +90,15 @@ def leading_directions(table: Table, rank: int, tol: float) -> tuple[np.ndarray,
     """
     width, count = table.width, min(rank, table.width)
     size = -(-(count + 3) // 8) * 8
-    by_gram = table.height * width**2 / 2 + 4 * width**3
-    if width <= 3 * size or by_gram < 2 * _USUAL_PASSES * size * (table.stored + 40 * size * width):
+    by_gram, by_rows = (
+        long * short**2 / 2 + 4 * short**3
+        for long, short in ((table.height, width), (width, table.height))
+    )
+    by_krylov = 2 * _USUAL_PASSES * size * (table.stored + 40 * size * width)
+    is_flat = count <= table.height < width and not table.is_sparse
+    if is_flat and by_rows < by_krylov and isinstance(table, Blocks):
+        squares, vectors = _by_row_gram(table, count)
+    elif width <= 3 * size or by_gram < by_krylov:
         squares, vectors = _by_gram(table, count)
     elif table.is_sparse and isinstance(table, Blocks):
         squares, vectors = _by_lanczos(table, count, tol)

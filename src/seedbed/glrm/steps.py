@@ -9,7 +9,8 @@ import numpy as np
 
 from seedbed.core.errors import InputError
 from seedbed.glrm.blocks import Blocks, CompletePass, GeneralPass, widened
-from seedbed.glrm.problem import NO_NUMBERS, Problem
+from seedbed.glrm.problem import NO_NUMBERS, Problem, Term
+from seedbed.glrm.regularizers import REGULARIZERS
 from seedbed.glrm.table import Table
 from seedbed.kernels.glrm import general
 from seedbed.kernels.glrm.general import Plan
@@ -122,8 +123,8 @@ class GeneralSteps:
         self.cautions, self.trusted = np.ones(self.layout.width), self.layout.is_quadratic
         self.diagonal = padded(rank) + np.arange(rank) * (np.arange(rank) + 3) // 2
 
-    def _run(self, y: np.ndarray, plan: Plan, wants: int, convex_only: bool = False) -> list[Any]:
-        asked = GeneralPass(y, 1.0 if convex_only else self.cautions, plan, wants, convex_only)
+    def _run(self, y: np.ndarray, plan: Plan, wants: int, **more: Any) -> list[Any]:
+        asked = GeneralPass(y, self.cautions, plan, wants, **more)
         return (self.table.move if plan.stages else self.table.add_up)(Blocks.step_general, asked)
 
     def _plan(self, rounding: float, stages: int, steps: int = 1, momentum: float = 0.0) -> Plan:
@@ -169,9 +170,15 @@ class GeneralSteps:
             y = self.better_y(self.hold_x(y))
         return y
 
-    def solve_x(self, y: np.ndarray, rounding: float | None = None, tol: float = 0.0) -> None:
+    def solve_x(
+        self, y: np.ndarray, rounding: float | None = None, tol: float = 0.0, **more: Any
+    ) -> None:
         if rounding is None and not all(loss.convex for loss in self.layout.kinds):
             self.approach_x(y, 10)
+        elif rounding is None and not self.trusted and self.on_x.is_soft and not self.on_x.is_ridge:
+            # Newton's steps under a ridge cross a narrow valley that proximal ones crawl along.
+            ridge = Term(REGULARIZERS["quadratic"], self.on_x.gamma)
+            self._run(y, self._plan(1.0, 1, 100)._replace(tol=1e-4), 0, on_x=ridge)
         rounding = rounding or 1.0
         stages = 1
         if self.layout.has_kinks:
@@ -181,6 +188,9 @@ class GeneralSteps:
         exact = self.trusted and self.on_x.is_ridge
         self._run(
             y,
-            self._plan(rounding, stages, 2 if exact else 200)._replace(tol=max(tol, 1e-11)),
+            self._plan(rounding, stages, 2 if exact else 200 if tol else 1000)._replace(
+                tol=max(tol, 1e-11)
+            ),
             0,
+            **more,
         )

@@ -101,37 +101,3 @@ def number_nodes(kept: np.ndarray, gone: np.ndarray, nodes: np.ndarray, out: np.
         for child in (one, other):
             out[merge, 3] += 1 if child < height else out[child - height, 3]
         nodes[kept[merge]] = height + merge
-
-
-@kernel
-def merge_table(
-    table: np.ndarray, masses: np.ndarray, average: bool, chain: np.ndarray, out: np.ndarray
-) -> None:
-    """Merge all clusters by the nearest-neighbour chain. `table` has an infinite diagonal.
-
-    Each line of `out` gets the two clusters and their distance. A merged cluster has no mass.
-    """
-    length = first = 0
-    for merge in range(len(out)):
-        while not masses[first]:
-            first += 1
-        if not length:
-            chain[0], length = first, 1
-        while True:
-            here, nearest = chain[length - 1], chain[max(length - 2, 0)]
-            best = table[here, nearest]
-            for other in range(len(masses)):
-                if table[here, other] < best and masses[other]:
-                    best, nearest = table[here, other], other
-            if length > 1 and nearest == chain[length - 2]:
-                break
-            chain[length], length = nearest, length + 1
-        kept, gone, length = min(here, nearest), max(here, nearest), length - 2
-        out[merge, 0], out[merge, 1], out[merge, 2] = kept, gone, best
-        share = masses[gone] / (masses[kept] + masses[gone])
-        masses[kept], masses[gone] = masses[kept] + masses[gone], 0.0
-        for other in range(len(masses)):
-            if masses[other] and other != kept:
-                mine, theirs = table[kept, other], table[gone, other]
-                value = mine + (theirs - mine) * share if average else max(mine, theirs)
-                table[kept, other] = table[other, kept] = max(value, min(mine, theirs))

@@ -129,11 +129,14 @@ def expect(
     moments: Moments,
     likelihoods: np.ndarray,
     labels: np.ndarray,
+    shares: np.ndarray,
     scratch: Scratch,
     begin: int,
     end: int,
 ) -> int:
-    """Write each row's log-likelihood and best component. Returns the densities computed."""
+    """Write each row's best component and, unless those are empty, its log-likelihood and its
+    responsibilities above the margin. Returns the densities computed.
+    """
     starts, members, scores = balls.groups.starts, balls.groups.members, scratch.scores
     point, measured = offset(scratch.point, 0), 0
     for ball in range(begin, end):
@@ -172,17 +175,22 @@ def expect(
                     index, live = lowest_bit(live), live & (live - 1)
                     if scores[place, index] == 0:
                         labels[members[first + index]] = scratch.chosen[place]
-                    scores[place, index] = math.exp(scores[place, index])
+                        scores[place, index] = 1.0
+                    else:
+                        scores[place, index] = math.exp(scores[place, index])
                     sums[0, index] += scores[place, index]
-            for index in range(size):
+            for index in range(size if len(likelihoods) else 0):
                 best = lane(front_best if index < OCTET else back_best, index % OCTET)
                 likelihoods[members[first + index]] = best + math.log(sums[0, index])
-            for place in range(count if len(moments.masses) else 0):
+            for place in range(count if len(moments.masses) or len(shares) else 0):
                 live = scratch.chosen[len(model.peaks) + place]
                 while live:
                     index, live = lowest_bit(live), live & (live - 1)
-                    for column in range(rows.width):
-                        point[column] = scratch.strip[column, index]
                     share = scores[place, index] / sums[0, index]
-                    _add_moments(model, scratch.chosen[place], share, scratch.point, moments)
+                    if len(shares):
+                        shares[members[first + index], scratch.chosen[place]] = share
+                    else:
+                        for column in range(rows.width):
+                            point[column] = scratch.strip[column, index]
+                        _add_moments(model, scratch.chosen[place], share, scratch.point, moments)
     return measured

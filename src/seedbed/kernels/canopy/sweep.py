@@ -41,6 +41,16 @@ def enrol(hits: Hits, first: int, tight: float, only_listed: bool, roll: Roll) -
 
 
 @kernel
+def place_members(
+    members: np.ndarray, canopies: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each canopy to its member's list in `out`, which so far stops at `ends[member]`."""
+    for entry in range(len(members)):
+        out[ends[members[entry]]] = canopies[entry]
+        ends[members[entry]] += 1
+
+
+@kernel
 def list_pairs(
     by_row: Groups, by_canopy: Groups, seen: np.ndarray, out: np.ndarray, begin: int, end: int
 ) -> tuple[int, int]:

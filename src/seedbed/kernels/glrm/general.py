@@ -134,6 +134,7 @@ def step_general(
     penalty: Penalty,
     tiles: tuple[np.ndarray, np.ndarray, np.ndarray],
     cautions: np.ndarray,
+    costs: np.ndarray,
     plan: Plan,
     values: np.ndarray,
     models: np.ndarray,
@@ -141,8 +142,8 @@ def step_general(
 ) -> float:
     """Improve X, then write the columns' `values` and `models` unless they are empty.
 
-    `tiles` are the new, present and previous X; with no stages the first is only read. Returns
-    X's penalty.
+    `tiles` are the new, present and previous X; with no stages the first is only read. Unless
+    it is empty, `costs` gets each row's rounded objective. Returns X's penalty.
     """
     rank, slope = tiles[0].shape[1], first_line(scratch)
     stride, no, spare = feature_count(rank), rank < 0, after(slope, rank + pair(rank, 0))
@@ -172,6 +173,8 @@ def step_general(
                 )
                 _run_stage(tile, x, (rounding, tol), penalty, model, offset(scales, 0), plan)
             put(offset(cautions, first), 0, get(row_cautions, 0))
+            if len(costs):
+                put(offset(costs, first), 0, get(row_cautions, 1))
         penalties += total_penalty(penalty, x, model, height)
         if len(values):
             sums = Sums(no, len(models) > 0, offset(values, 0), offset(models, 0))

@@ -16,11 +16,13 @@ from seedbed.kernels.vectors import (
     fused,
     load_octet,
     load_tile,
+    magnitude,
     octet,
     offset,
     prefetch,
     store,
     store_first,
+    total,
 )
 
 _STRIP = 32
@@ -124,8 +126,9 @@ def multiply_tile(
 @kernel
 def multiply_rows(
     cells: Cells, stays_sparse: bool, factors: np.ndarray, out: np.ndarray, scratch: np.ndarray
-) -> None:
-    """out = A @ factors, whose width is padded to octets."""
+) -> float:
+    """out = A @ factors, whose width is padded to octets. Returns the sum of its magnitudes."""
+    sizes = octet(0.0)
     rank, stride, tile = out.shape[1], factors.shape[1], first_line(scratch)
     for first in range(0, cells.height, ROWS):
         height = min(ROWS, cells.height - first)
@@ -134,3 +137,5 @@ def multiply_rows(
             for at in range(0, rank, OCTET):
                 values = load_octet(tile, row * stride + at)
                 store_first(out, (first + row) * rank + at, values, rank - at)
+                sizes = sizes + magnitude(values)
+    return total(sizes)
