@@ -70,7 +70,7 @@ def fit_mini_batch(rows):
     return MiniBatchKMeans(K, random_state=0).fit(rows).cluster_centers_
 
 
-def to_the_error_of(name, fit_peer):
+def to_the_error_of(name, fit_peer, refine):
     """The peer has float32 rows in memory. We stream, and stop once all rows' error is as low."""
     rows, paths = loaded("float32"), shards()
     errors = []  # the peer runs first, and its error is the goal
@@ -83,7 +83,9 @@ def to_the_error_of(name, fit_peer):
         return event.stage == "lloyd" and all(event.inertia <= goal for goal in errors)
 
     def fit():
-        model = seedbed.KMeans(K, memory_limit="1GB", random_state=0, callback=reached)
+        model = seedbed.KMeans(
+            K, refine=refine, memory_limit="1GB", random_state=0, callback=reached
+        )
         return model.fit(seedbed.scan(paths)).cluster_centers_
 
     return Contest({name: lambda: fit_peer(rows), OURS: fit}, judge, averages=True)
@@ -105,7 +107,8 @@ def comparisons():
         ("peak memory", 0, peak_memory),
         ("within the limit", 1 / 1.5, functools.partial(against_memory, 4e9 * GIGABYTES)),
         ("read every pass", 0, functools.partial(against_memory, min(1e9, 0.5e9 * GIGABYTES))),
-        ("faiss's error", 2, functools.partial(to_the_error_of, "faiss", fit_faiss)),
-        ("mini-batch's error", 2, functools.partial(to_the_error_of, "MiniBatch", fit_mini_batch)),
     ]
+    for peer, fit in (("faiss", fit_faiss), ("MiniBatch", fit_mini_batch)):
+        for case, refine in ((peer, "auto"), (f"{peer}, unrefined", "off")):
+            cases.append((case, 2, functools.partial(to_the_error_of, peer, fit, refine)))
     return [Comparison(group, *case) for case in cases]

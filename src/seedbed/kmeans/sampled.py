@@ -19,8 +19,6 @@ _FEWEST_PER_CENTER = 8
 #: A sample finds the small far groups if it was drawn by a cost within this factor of the fit's.
 _ROUGHNESS = 8
 _MOST_ROUNDS = 4
-#: Iterations on a sample end when under this share of it moves: the rest would fit its noise.
-_SETTLED = 0.002
 
 
 def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int) -> np.ndarray:
@@ -50,7 +48,9 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
     monitor = Monitor(pass_on) if problem.monitor.listeners else Monitor()
     small = replace(problem, engine=sample, monitor=monitor, _totss=None)
     if sample.height < engine.height:
-        small.least_moves = max(1, int(_SETTLED * sample.height))
+        # Moves of single rows, or of under one row for each cluster, would only fit its noise.
+        small.least_moves = k
+        plan = plan._replace(effort=plan.effort and plan.effort._replace(single_rounds=0))
     run = searched(small, plan._replace(start=start), request.random)
     return run.centers[run.centers[:, 0] < np.inf]
 
