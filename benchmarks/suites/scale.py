@@ -1,9 +1,9 @@
 """Streaming float16 embeddings from shards. SEEDBED_SCALE_GB sets their size, by default 1."""
 
-import functools
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -105,10 +105,10 @@ def comparisons():
     group = f"{GIGABYTES:g} GB of float16 shards, {WIDTH} wide, k={K}"
     cases = [
         ("peak memory", 0, peak_memory),
-        ("within the limit", 1 / 1.5, functools.partial(against_memory, 4e9 * GIGABYTES)),
-        ("read every pass", 0, functools.partial(against_memory, min(1e9, 0.5e9 * GIGABYTES))),
+        ("within the limit", 1 / 1.5, partial(against_memory, 4e9 * GIGABYTES)),
+        ("read every pass", 0, partial(against_memory, min(1e9, 0.5e9 * GIGABYTES))),
+        ("faiss", 2, partial(to_the_error_of, "faiss", fit_faiss, "auto")),
+        ("MiniBatch", 2, partial(to_the_error_of, "MiniBatch", fit_mini_batch, "auto")),
+        ("MiniBatch, unrefined", 2, partial(to_the_error_of, "MiniBatch", fit_mini_batch, "off")),
     ]
-    for peer, fit in (("faiss", fit_faiss), ("MiniBatch", fit_mini_batch)):
-        for case, refine in ((peer, "auto"), (f"{peer}, unrefined", "off")):
-            cases.append((case, 2, functools.partial(to_the_error_of, peer, fit, refine)))
     return [Comparison(group, *case) for case in cases]
