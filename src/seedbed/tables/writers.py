@@ -79,7 +79,9 @@ def _write_parquet(file: BinaryIO, names: list[str], blocks: Iterable[list[Any]]
 
     tables = (pa.table(columns, names=names) for columns in blocks)
     first = next(tables)
-    with parquet.ParquetWriter(file, first.schema) as writer:
+    # A dictionary of an embedding's numbers saves nothing, and is slow to write and to read.
+    flat = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
+    with parquet.ParquetWriter(file, first.schema, use_dictionary=flat) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
 
