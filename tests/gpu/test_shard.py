@@ -37,6 +37,30 @@ def test_margins_hold_when_every_addition_errs_its_most(open_engine, monkeypatch
     assert (assignment._bounds.cpu().numpy() / engine.screen.scale <= runners_up).all()
 
 
+@pytest.mark.parametrize(
+    ("row", "point", "dot_error"),
+    [(1024.499, 1500.501, 0.0), (1024.0, 1025.0, 1.9 * 2.0**-23), (4e4, 4.1e4, 0.0)],
+    ids=["rounded apart", "truncated", "clamped"],
+)
+def test_the_worst_errors_hide_no_pair(open_engine, monkeypatch, row, point, dot_error):
+    monkeypatch.setattr(card, "dot_error", dot_error)
+    engine, points = open_engine(np.full((16, 128), row)), np.full((4, 128), point)
+    engine.screen = screen.Screen(engine.card, np.outer([-40, 0, 40], np.ones(128)))
+    reach = on_card(np.full(16, 128 * (point - row) ** 2 * (1 + 1e-12)))
+    assert engine.screen.scale == 1
+    assert sum(len(pairs.rows) for pairs in engine.near(points, reach)) == 16 * 4
+
+
+def test_a_centre_that_creeps_up_takes_its_rows(open_engine):
+    rows, centers = np.linspace(0, 1, 40)[:, None], 9.0 * np.arange(20)[:, None]
+    assignment = open_engine(rows).start_assignment(20)
+    assignment._ledger.book = lambda *_: None  # the sums take the interpreter long
+    for place in (9, 6, 3, 1):
+        centers[1] = place
+        assignment.assign(centers)
+    assert assignment.labels().sum() == 20 and assignment.rows_screened < 3 * 40
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int16])
 def test_distances_have_the_bits_that_the_cpu_gives(dtype):
     given = on_card(reference.blobs(70, 139, 3) * 1000).to(dtype)
@@ -52,7 +76,7 @@ def test_distances_have_the_bits_that_the_cpu_gives(dtype):
 def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
     rows = reference.blobs(400, 8, 130, spread=20)
     assignment, centers = open_engine(rows).start_assignment(130), rows[:130].copy()
-    assignment._ledger.book = lambda *_: None  # the sums take the interpreter long
+    assignment._ledger.book = lambda *_: None
     assignment.assign(centers)
     assert assignment.rows_screened == 400 and assignment.rechecks < 40
     centers += 0.001

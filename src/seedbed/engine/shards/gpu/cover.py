@@ -15,7 +15,7 @@ from seedbed.kernels.gpu import turns
 
 #: A pool lists at most this many pairs for each row, and takes at most this share of the card,
 #: at so many bytes a pair while they are sorted. One that needs more is still right, but slower.
-_ROOM, _SHARE, _PAIR_BYTES = 8, 1 / 8, 64
+_ROOM, _SHARE, _PAIR_BYTES = 12, 1 / 8, 64
 
 
 @explains_full_card
