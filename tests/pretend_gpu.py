@@ -150,11 +150,11 @@ def _watch_kernels():
     builder.create_masked_load, builder.create_masked_store = checked_load, checked_store
 
 
-if not IS_REAL:
-    os.environ["TRITON_INTERPRET"] = "1"
-    _watch_kernels()
-    torch.empty, torch.arange = _allocating(torch.empty, True), _allocating(torch.arange, False)
-    vars(torch.cuda).update(
+def plug_in(monkeypatch):
+    """For one test only: other tests must find torch as it is."""
+    monkeypatch.setattr(torch, "empty", _allocating(torch.empty, dirty=True))
+    monkeypatch.setattr(torch, "arange", _allocating(torch.arange, dirty=False))
+    stand_ins = dict(
         is_available=lambda: True,
         current_device=lambda: DEVICE.index,
         device=_entering,
@@ -166,3 +166,10 @@ if not IS_REAL:
         memory_allocated=lambda device: 0,
         get_device_properties=lambda device: SimpleNamespace(total_memory=1 << 36),
     )
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+
+
+if not IS_REAL:
+    os.environ["TRITON_INTERPRET"] = "1"
+    _watch_kernels()

@@ -9,6 +9,12 @@ from seedbed.engine.shards.gpu import shard
 from seedbed.engine.shards.gpu.card import Card
 
 
+@pytest.fixture(autouse=True)
+def some_card(monkeypatch):
+    if not pretend_gpu.IS_REAL:
+        pretend_gpu.plug_in(monkeypatch)
+
+
 @pytest.fixture
 def small_card(monkeypatch):
     """No rows fit, and a block has 4 kB."""
