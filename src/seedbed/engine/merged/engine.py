@@ -14,6 +14,7 @@ from seedbed.engine.merged.opening import Layout, Scaling, opened, plain
 from seedbed.engine.parts import Call, Each, Part, Runner
 from seedbed.engine.passes import Assignment, Cover, Engine, SizeLimits
 from seedbed.engine.runners.memory import in_memory
+from seedbed.engine.runners.room import size_of
 from seedbed.engine.shards.weighed import NO_WEIGHTS, Weighed
 
 #: What a fit in memory keeps for a row, besides the row and its screen.
@@ -117,7 +118,9 @@ class MergedEngine(Weighed):
     def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Engine:
         raw = self.raw_rows(rows)
         shard: Any = in_memory(raw, weights, self.threads, *self.scaling)
-        shard.spare_bytes = min(shard.spare_bytes, len(rows) * (self.width + _STATE_BYTES))
+        least = len(rows) * (self.width + _STATE_BYTES)
+        room = max(least, self.runner.spare_bytes - size_of(raw))
+        shard.spare_bytes = min(shard.spare_bytes, room)
         return shard
 
     def whole(self, reason: str) -> Engine:
