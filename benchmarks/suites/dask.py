@@ -104,6 +104,6 @@ def comparisons():
             contest = partial(fits, name, k, partitions, same_start)
             yield Comparison(group, f"{name} k={k}", 5, contest)
     group = "parts of an iteration"
-    yield Comparison(group, "exchange k=8, d=8", 0, partial(exchange, 8, 8))
-    yield Comparison(group, "exchange k=1024, d=768", 0, partial(exchange, 1024, 768))
+    yield Comparison(group, "exchange 8 x 8", 0, partial(exchange, 8, 8))
+    yield Comparison(group, "exchange 1024 x 768", 0, partial(exchange, 1024, 768))
     yield Comparison(group, "25k x 768, k=1024", 0, partial(full_pass, 1024))

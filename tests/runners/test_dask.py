@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+from concurrent.futures import CancelledError
 
 import clusters
 import dask
@@ -135,6 +136,14 @@ def test_a_worker_that_joins_takes_its_share(client, unjoined, monkeypatch):
     monkeypatch.setattr(crews, "SECONDS_BETWEEN_ROLL_CALLS", 0)
     assert_array_equal(np.concatenate(list(keepers.ask(Tally.read))), 2 + X[:, 0])
     assert min(np.unique(runner.crew.homes(), return_counts=True)[1]) in (4, 5)
+
+
+def test_scattered_rows_that_are_lost_end_the_pass(client):
+    runner = opened(da.from_delayed(client.scatter(X, hash=False), X.shape, float))
+    list(runner.ask(visits.rows))
+    clusters.kill_one(client)
+    with pytest.raises(CancelledError):
+        list(runner.ask(visits.rows))
 
 
 @pytest.mark.slow
