@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from seedbed import GLRM, Canopy, InputError, KMeans
 from seedbed.engine.runners.dask import crews
@@ -120,7 +121,7 @@ def test_killed_workers_change_no_bit(client, model, rows, moments, results):
             client.wait_for_workers(2, timeout=60)
             clusters.kill_one(client)
 
-    model.fit(spread(rows))
+    model = clone(model).fit(spread(rows))  # a parameter would keep its results on the workers
     expected = [np.asarray(getattr(model, name)) for name in results]
     model.set_params(callback=kill).fit(spread(rows))
     assert not moments
