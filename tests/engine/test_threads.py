@@ -1,11 +1,13 @@
 import os
 import platform
+import weakref
+from functools import partial
 
 import numpy as np
 import pytest
 import reference
 
-from seedbed.core.threads import Threads
+from seedbed.core.threads import Threads, helpers
 from seedbed.kernels import target
 
 
@@ -37,3 +39,13 @@ def test_vector_width_follows_the_processor_compiled_for():
     if name not in ("haswell", "generic") or platform.machine() != "x86_64":
         pytest.skip("only under `make test-processors`")
     assert ({"haswell": 8, "generic": 4}[name], False) == (target.LANES, target.HAS_VNNI)
+
+
+def test_an_offer_that_no_helper_took_keeps_no_data_alive(monkeypatch):
+    queued = []
+    monkeypatch.setattr(helpers, "offer", lambda job, count: queued.append(job) or [])
+    data = np.zeros(3)
+    watched = weakref.ref(data)
+    assert len(Threads(2).map(partial(np.reshape, data), [(3,), (3,)], 2)) == 2
+    del data
+    assert queued and watched() is None

@@ -105,6 +105,7 @@ class Threads:
         waiting = deque(enumerate(calls))
         answers: list[Any] = [None] * len(calls)
         failures: list[BaseException] = []
+        tasks = [task]
 
         def drain() -> None:
             try:
@@ -113,7 +114,7 @@ class Threads:
                         place, arguments = waiting.popleft()
                     except IndexError:
                         return
-                    answers[place] = task(*arguments)
+                    answers[place] = tasks[0](*arguments)
             except BaseException as failure:
                 failures.append(failure)
 
@@ -128,4 +129,8 @@ class Threads:
                 claim.acquire()
         if failures:
             raise failures[0]
-        return answers
+        # A withdrawn offer stays queued while its helper is busy, and must keep no data alive.
+        found = answers.copy()
+        tasks.clear()
+        answers.clear()
+        return found
