@@ -50,7 +50,8 @@ def squared_error(rows, answer):
 
 
 def quadratic(name, dtype, rank):
-    rows = load(name, dtype)
+    rows = load(name.removesuffix(".T"), dtype)
+    rows = rows[:10_000].T.copy() if name.endswith(".T") else rows
     if sparse.issparse(rows):
         model, centred = ours(rank), rows
         peers = {"scikit-learn": TruncatedSVD(rank, algorithm="arpack", random_state=0)}
@@ -112,6 +113,7 @@ def comparisons():
     until_nmf = functools.partial(non_negative, whole=False)
     for group, target, contest, cases in (
         ("quadratic", 1, quadratic, ("letter 5", "spam 10", "glove50 10", "mnist 32", "tfidf 32")),
+        ("few long rows", 1, quadratic, ("mnist.T 32",)),
         ("non-negative", 2, non_negative, ("letter 5", "spam 10", "mnist 32", "tfidf 20")),
         ("until NMF's objective", 2, until_nmf, ("letter 5", "spam 10", "mnist 32", "tfidf 20")),
     ):

@@ -189,12 +189,12 @@ def dedupe(count):
         OURS: partial(seedbed.CanopyAgglomerative().fit_predict, texts),
         "sparse_dot_topn": top_n,
     }
-    return Contest(entrants, lambda labels: pair_scores(labels, truth)["f1"])
+    return Contest(entrants, lambda labels: pair_scores(labels, truth)["f1"], seconds=0.1)
 
 
 def _prepared(contest, method, shape, height):
     warnings.simplefilter("ignore")  # the peers say when they stop at their default limits
-    return contest(method, rows_of(shape, height))
+    return contest(method, rows_of(shape, height))._replace(seconds=0.1)
 
 
 def comparisons():
@@ -211,7 +211,8 @@ def comparisons():
         for method in methods.split():
             for shape, (height, width) in SHAPES.items():
                 height = height if shape in ("small", "wide") else int(height * times)
-                for size in (height, 10 * height):
+                is_slow = contest is imputing and shape == "wide"  # the peer would take minutes
+                for size in (height,) if is_slow else (height, 10 * height):
                     prepare = partial(_prepared, contest, method, shape, size)
                     yield Comparison(f"{name} {method}", f"{shape} {size}x{width}", 2, prepare)
     for count in (300, 3000, 30_000):

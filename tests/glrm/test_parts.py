@@ -82,7 +82,7 @@ def test_wide_sparse_rows_take_few_passes():
     rows = sparse.csr_array(random.random((3000, 3)) > 0.8) @ topics
     rows = rows + 0.1 * sparse.random_array(rows.shape, density=0.002, rng=1)
     parts = agree(rows, Chunks.of(rows, 1000))[2]
-    assert parts.reads <= 3 * 12
+    assert parts.reads <= 3 * 13
 
 
 def test_numbers_as_levels():

@@ -21,13 +21,13 @@ def _gap_unless_mark(found: re.Match[str]) -> str:
     return found[0] if unicodedata.category(found[0])[0] == "M" else " "
 
 
-_ASCII = {code: _NOT_WORD.sub(" ", chr(code).lower()) for code in range(128)}
+_ASCII = _NOT_WORD.sub(" ", bytes(range(128)).decode().lower()).encode().ljust(256)
 
 
 def tidy(text: str) -> str:
     """Lower case without accents, with one space for any run of spaces and punctuation."""
     if text.isascii():
-        return " ".join(text.translate(_ASCII).split())
+        return b" ".join(text.encode().translate(_ASCII).split()).decode()
     text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
     return " ".join(_NOT_WORD.sub(_gap_unless_mark, text).split())
 

@@ -87,6 +87,11 @@ def _part_cells(coder: "Coder", encode: Callable[[Part], "Encoded"], part: Part)
     return coder._stepped(_stacked(coder.encoding, encode(part)))
 
 
+def _check(rows: Any) -> None:
+    """Kernels follow a sparse matrix's indices."""
+    as_rows(rows)
+
+
 def _has_times(cells: np.ndarray, dates: list[int]) -> np.ndarray:
     return (cells[:, dates] % 1 > 0).any(axis=0)
 
@@ -150,6 +155,8 @@ class Coder:
             coder, cells, named = cls._learn_table(X, losses, threads, literal)
         else:
             cells = X if is_runner(X) else as_numbers(X)
+            if is_runner(X) and sparse.issparse(X.sample):
+                list(over_rows(X, _check))
             coder, named = cls(sample_of(cells).shape[1]), dict(losses.by_name)
             if strays := [key for key in named if key not in coder.names]:
                 raise InputError(

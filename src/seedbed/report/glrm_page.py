@@ -43,7 +43,7 @@ def _loadings(model: Any, sources: np.ndarray) -> Any:
 
 def _rows(summary: Summary) -> Any:
     model = summary.model
-    x = model.embedding_[:: -(-model.n_rows_ // _MOST_POINTS)]
+    x = np.asarray(model.embedding_[:: -(-model.n_rows_ // _MOST_POINTS)])
     scores = x @ (model.components_ @ summary.right_vectors[:2].T)
     figure, axes = new_figure()
     axes.set_xlabel("axis 0")
