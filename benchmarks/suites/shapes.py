@@ -108,16 +108,20 @@ def furthest_first(rows, k):
 def seeding(rows, k, init):
     """Canopy seeding has no peer, so it stands beside the quickest k-means++."""
 
-    def daal(method):
+    def daal(method, **options):
         import daal4py
 
         precision = "float" if rows.dtype == np.float32 else "double"
-        return daal4py.kmeans_init(k, fptype=precision, method=method).compute(rows).centroids
+        return (
+            daal4py.kmeans_init(k, fptype=precision, method=method, **options)
+            .compute(rows)
+            .centroids
+        )
 
     name, peer = {
         "random": ("intelex", lambda: daal("randomDense")),
         "furthest": ("NumPy", lambda: furthest_first(rows, k)),
-        "k-means||": ("intelex", lambda: daal("parallelPlusDense")),
+        "k-means||": ("intelex", lambda: daal("parallelPlusDense", oversamplingFactor=2.0)),
         "canopy": ("intelex k-means++", lambda: kmeans.seed_intelex(rows, k)),
         "bisecting": (
             "scikit-learn",

@@ -80,3 +80,21 @@ def test_weights_count_as_copies():
     noise, few = np.random.default_rng(0).random((2000, 2)), np.arange(2000) < 20
     for weights in (few, few / 20):
         assert KMeans(8, estimate_k=True).fit(noise, sample_weight=weights).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(
+    "rows", [[[1], [2], [10], [11]], [[1, 2], [1, 4], [1, 0], [10, 2], [10, 4], [10, 0]]]
+)
+def test_a_handful_of_rows_in_two_evident_groups(rows):
+    assert KMeans(5, estimate_k=True).fit(rows).n_clusters_ == 2
+
+
+@pytest.mark.filterwarnings("ignore:estimate_k chose")
+def test_small_tables_show_their_groups_through_noisy_columns_and_noise_shows_none():
+    random, apart = np.random.default_rng(0), np.outer(np.arange(12) % 2, [10, 0, 0, 0, 0])
+    noises = [random.standard_normal((12, 5)) for _ in range(20)]
+    found = [
+        [KMeans(6, estimate_k=True).fit(noise + shift).n_clusters_ for noise in noises]
+        for shift in (apart, 0)
+    ]
+    assert found[0].count(2) >= 18 and found[1].count(1) >= 18

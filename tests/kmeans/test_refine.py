@@ -97,3 +97,30 @@ def test_thorough_reaches_the_best_known_error(data_file, name, k, known):
         KMeans(k, refine="thorough", random_state=seed).fit(rows).inertia_ for seed in range(10)
     ]
     assert np.mean(errors) < known * 1.0005
+
+
+def test_many_rows_are_searched_on_a_sample_that_keeps_rare_groups():
+    grid = 8.0 * np.indices((3, 3)).reshape(2, -1).T
+    rows = np.repeat(grid, 35_000, axis=0) + np.random.default_rng(0).standard_normal((315_000, 2))
+    rows, stages = np.vstack([rows, np.full((3, 2), 2000)]), set()
+    model = KMeans(10, random_state=0, callback=lambda event: stages.add(event.stage)).fit(rows)
+    assert "sample refine" in stages
+    assert len(set(reference.nearest(model.cluster_centers_, [*grid, rows[-1]]))) == 10
+    assert model.inertia_ == pytest.approx(reference.sse(rows, model.cluster_centers_))
+    again = KMeans(10, random_state=0, n_jobs=1).fit(rows)
+    np.testing.assert_array_equal(again.cluster_centers_, model.cluster_centers_)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("offset", "astray"), [(0, 0), (300, 0), (1e9, 0), (0, 1e7)])
+def test_the_total_sum_of_squares_keeps_its_digits(offset, astray, metric):
+    rows, weights = (
+        reference.blobs(40_000, 3, 5) + offset * (metric != "cosine"),
+        np.arange(40_000) % 3,
+    )
+    found = KMeans.from_centers(rows[:6] + astray, metric=metric).evaluate(rows, weights).totss
+    if metric == "cosine":
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    center = rows[0] + np.average(rows - rows[0], axis=0, weights=weights)
+    center /= np.linalg.norm(center) if metric == "cosine" else 1
+    assert found == pytest.approx(weights @ ((rows - center) ** 2).sum(axis=1), rel=1e-11)

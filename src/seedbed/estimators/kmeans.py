@@ -47,7 +47,7 @@ from seedbed.kmeans.fit import Plan, best_run, relaxed, searched
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.refine import EFFORTS, Effort
-from seedbed.kmeans.sampled import start_from_sample
+from seedbed.kmeans.sampled import is_worth_sampling, sample_size, start_from_sample
 from seedbed.kmeans.seeding.request import Request
 from seedbed.kmeans.silhouette import silhouette
 from seedbed.kmeans.size_limits import are_alike, as_limits
@@ -245,9 +245,7 @@ class KMeans(
         engine, centers = self._open(X, sample_weight)
         problem, _ = self._problem(engine, self._space)
         k = len(centers) if self.estimate_k else max(len(centers), self.n_clusters)
-        run, past = absorb(problem, centers, self._past, k)
-        run.centers = self._space.as_stored(run.centers)
-        run.assign()
+        run, past = absorb(problem, centers, self._past, k, self._space.as_stored)
         run.n_iter, run.stop_reason = getattr(self, "n_iter_", 0) + 1, "partial_fit"
         run.history = [Step("partial_fit", run.n_iter, run.sums.inertia, engine.height)]
         self._keep(run, self._space, past, X, as_weights(sample_weight, engine.height), given)
@@ -279,13 +277,16 @@ class KMeans(
         if hasattr(engine, "cost"):
             return -engine.cost(centers)
         squares = engine.squares_to(centers, engine.nearest(centers))
-        return -float((squares * engine.weights_of(np.arange(engine.height))).sum())
+        if (
+            sample_weight is not None or not self._space.rule.is_mean
+        ):  # which gives a zero row no weight
+            squares *= engine.weights_of(np.arange(engine.height))
+        return -float(squares.sum())
 
     def evaluate(self, X: Any, sample_weight: Any = None) -> Metrics:
         """What `metrics_` holds for the training rows, for any rows."""
         engine, centers = self._open(X, sample_weight)
-        run = Run(Problem(engine, self._space.rule), centers)
-        return run.problem.metrics(run.assignment, run.sums)
+        return Run(Problem(engine, self._space.rule), centers).metrics()
 
     def silhouette(self, X: Any, labels: np.ndarray | None = None) -> Silhouette:
         """How well the rows sit in their clusters, from -1 to 1, on a sample of each cluster."""
@@ -310,9 +311,10 @@ class KMeans(
         if problem.monitor.trail and self.random_state is None:
             random = generator(problem.monitor.once("seed", lambda: int(random.integers(2**63))))
         canonical = not plan.numbered and (limits is None or are_alike(limits))
-        if automatic and isinstance(engine, MergedEngine):
+        if automatic and (isinstance(engine, MergedEngine) or is_worth_sampling(engine, plan)):
+            room = engine.sample_room() if isinstance(engine, MergedEngine) else sample_size(k)
             request = Request(engine, k, random, self.n_local_trials, problem.monitor, held)
-            from_sample = partial(start_from_sample, problem, plan, request, engine.sample_room())
+            from_sample = partial(start_from_sample, problem, plan, request, room)
             centers = problem.monitor.once("sample", from_sample, random, whole=True)
             plan = Plan(k, lambda _: centers)
         run = finish(searched(problem, plan, random), canonical, space.as_stored)
@@ -373,7 +375,7 @@ class KMeans(
         weights: np.ndarray | None,
         given: Any,
     ) -> None:
-        self.metrics_ = run.problem.metrics(run.assignment, run.sums)
+        self.metrics_ = run.metrics()
         self.labels_ = like(given, run.assignment.labels())
         if isinstance(space, Space):
             self.cluster_centers_ = space.to_original(run.centers)

@@ -39,11 +39,13 @@ def used_columns(model: "KMeans", rows: Any) -> np.ndarray | None:
 
 
 def _columns_in(rows: Any) -> np.ndarray:
-    return np.unique(rows.indices)
+    return np.flatnonzero(np.bincount(rows.indices, minlength=1))
 
 
 def _narrowed(rows: Any, used: np.ndarray) -> Any:
-    parts = rows.data, np.searchsorted(used, rows.indices), rows.indptr
+    places = np.empty(used[-1] + 1, rows.indices.dtype)
+    places[used] = np.arange(len(used))
+    parts = rows.data, places.take(rows.indices), rows.indptr
     return sparse.csr_array(parts, (rows.shape[0], len(used)))
 
 

@@ -37,6 +37,7 @@ from seedbed.kernels.vectors import (
     float_tile,
     gather,
     greatest,
+    lane,
     least,
     load_first,
     load_tile,
@@ -376,9 +377,12 @@ def take_turns(crew: Crew, job: Job, arguments: tuple[Any, ...]) -> bool:
 
 
 @inlined
-def _mass(values: np.ndarray, weights: np.ndarray, row: int) -> float:
-    weight = weight_of(weights, row)
-    return values[row] * weight if weight else 0.0
+def _masses(values: np.ndarray, weights: np.ndarray, row: int) -> Any:
+    masses = load_first(values, row, len(values) - row)
+    if len(weights):
+        factors = load_first(weights, row, len(values) - row)
+        return where(factors > 0.0, masses * factors, 0.0)
+    return masses
 
 
 @kernel
@@ -393,11 +397,7 @@ def draw_rows(
     for run in range(len(ends)):
         sums = octet(0.0)
         for row in range(run * RUN, min((run + 1) * RUN, len(values)), OCTET):
-            masses = load_first(values, row, len(values) - row)
-            if len(weights):
-                factors = load_first(weights, row, len(values) - row)
-                masses = where(factors > 0.0, masses * factors, 0.0)
-            sums = sums + masses
+            sums = sums + _masses(values, weights, row)
         whole += total(sums)
         ends[run] = whole
     for draw in range(len(shares) if 0 < whole < np.inf else 0):
@@ -409,12 +409,18 @@ def draw_rows(
                 high = middle
             else:
                 low = middle + 1
-        passed = ends[low - 1] if low else 0.0
-        for row in range(low * RUN, min((low + 1) * RUN, len(values))):
-            mass = _mass(values, weights, row)
+        before = passed = ends[low - 1] if low else 0.0
+        first = 0
+        for row in range(low * RUN, min((low + 1) * RUN, len(values)), OCTET):
+            mass = total(_masses(values, weights, row))
             if mass > 0:
-                out[draw] = row
-                passed += mass
+                first, before, passed = row, passed, passed + mass
                 if passed > target:
+                    break
+        masses = _masses(values, weights, first)
+        for place in range(OCTET):
+            if lane(masses, place) > 0:
+                out[draw], before = first + place, before + lane(masses, place)
+                if before > target:
                     break
     return whole

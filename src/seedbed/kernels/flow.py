@@ -1,7 +1,7 @@
 """The cheapest assignment within size limits: a minimum-cost flow on a graph of the clusters.
 
 Each cluster has a price, and each row starts in the cluster where its cost plus the price is
-least. Shortest paths then carry one row at a time from clusters with too many to clusters with
+least. Shortest paths then carry rows from clusters with too many to clusters with
 too few, and the prices rise so that every row stays where it is cheapest. An edge from cluster a
 to cluster b is the row of a that costs least to move to b. A last node, the sink, stands for the
 slack between the limits.
@@ -16,7 +16,21 @@ from seedbed.kernels.nearest import valid_lanes
 from seedbed.kernels.rows import Points, Rows, distance, weight_of
 from seedbed.kernels.sharing import Piece, shared
 from seedbed.kernels.target import TILE
-from seedbed.kernels.vectors import bits, load_tile, lowest_bit, offset
+from seedbed.kernels.vectors import (
+    OCTET,
+    bits,
+    greatest,
+    least,
+    load_first,
+    load_octet,
+    load_tile,
+    lowest_bit,
+    octet,
+    offset,
+    peak,
+    store,
+    where,
+)
 
 
 class Market(NamedTuple):
@@ -41,6 +55,16 @@ class Edges(NamedTuple):
     cutoffs: np.ndarray
     all_costs: np.ndarray  # room for a heap of one cluster's rows
     all_movers: np.ndarray
+
+
+class Paths(NamedTuple):
+    """Room for Dijkstra's search, with each line padded to whole octets."""
+
+    costs: np.ndarray  # [from, to], up to date unless `stale[from]`
+    stale: np.ndarray
+    open: np.ndarray  # the shortest length so far, or NaN once it is final
+    lengths: np.ndarray
+    sources: np.ndarray  # node numbers, as floats so that they go in the same vectors
 
 
 @shared
@@ -134,62 +158,85 @@ def _move(rows: Rows, points: Points, market: Market, edges: Edges, row: int, ho
                 costs[place], movers[place] = cost, row
 
 
+@helper
+def _edge(
+    rows: Rows, points: Points, market: Market, edges: Edges, source: int, target: int
+) -> float:
+    sink = len(edges.sizes)
+    if source == target:
+        return np.inf
+    if source == sink:
+        return 0.0 if market.quotas[target] > market.least[target] else np.inf
+    if target == sink:
+        return 0.0 if market.quotas[source] < market.most[source] else np.inf
+    if market.quotas[source] + market.excess[source] > 0:
+        return _cheapest(rows, points, market, edges, source, target)
+    return np.inf
+
+
+@inlined
+def _relax(paths: Paths, prices: np.ndarray, node: int) -> int:
+    """Shorten the open paths by way of this node, and return the end of the shortest, or -1."""
+    costs, shortest = offset(paths.costs, node * paths.costs.shape[1]), octet(np.inf)
+    for first in range(0, len(prices), OCTET):
+        rise = load_first(prices, first, len(prices) - first) - prices[node]
+        length = greatest(load_octet(costs, first) + rise, 0.0) + paths.lengths[node]
+        known = load_octet(paths.open, first)
+        store(paths.sources, first, where(length < known, node, load_octet(paths.sources, first)))
+        store(paths.open, first, least(length, known))
+        shortest = least(least(length, known), shortest)
+    best = -peak(0.0 - shortest)
+    for first in range(0, len(prices) if best < np.inf else 0, OCTET):
+        found = bits(load_octet(paths.open, first) == best)
+        if found:
+            return first + lowest_bit(found)
+    return -1
+
+
 @kernel
 def carry_rows(
-    rows: Rows,
-    points: Points,
-    market: Market,
-    edges: Edges,
-    lengths: np.ndarray,
-    steps: np.ndarray,
-    most_paths: int,
+    rows: Rows, points: Points, market: Market, edges: Edges, paths: Paths, most_paths: int
 ) -> int:
-    """Remove up to `most_paths` units of excess. Returns 1 if none is left, -1 if costs overflow.
-
-    `lengths` is room for a number for each node, and `steps` for three integers.
-    """
+    """Find up to `most_paths` paths. Returns 1 if no excess is left, -1 if costs overflow."""
     sink, excess, prices = len(edges.sizes), market.excess, market.prices
-    came_from, carried, reached = steps[0], steps[1], steps[2]
     node = 0
     for _ in range(most_paths):
+        for other in range(len(paths.open)):
+            paths.open[other] = np.inf if other <= sink else np.nan
         for other in range(sink + 1):
-            lengths[other], reached[other] = np.inf, 0
             node = other if excess[other] > excess[node] else node
         if excess[node] <= 0:
             return 1
-        origin, lengths[node] = node, 0.0
+        origin, paths.open[node] = node, 0.0
         while excess[node] >= 0:
-            reached[node], nearest = 1, -1
-            has_rows = node < sink and market.quotas[node] + excess[node] > 0
-            for other in range(sink + 1):
-                if reached[other]:
-                    continue
-                cost, row = np.inf, -1
-                if node == sink:
-                    cost = 0.0 if market.quotas[other] > market.least[other] else cost
-                elif other == sink:
-                    cost = 0.0 if market.quotas[node] < market.most[node] else cost
-                elif has_rows:
-                    cost = _cheapest(rows, points, market, edges, node, other)
-                    row = edges.movers[node, other, 0]
-                length = lengths[node] + max(cost + (prices[other] - prices[node]), 0.0)
-                if length < lengths[other]:
-                    lengths[other], came_from[other], carried[other] = length, node, row
-                if nearest < 0 or lengths[other] < lengths[nearest]:
-                    nearest = other
-            node = nearest
-            if not lengths[node] < np.inf:
+            paths.lengths[node], paths.open[node] = paths.open[node], np.nan
+            for other in range(sink + 1 if paths.stale[node] else 0):
+                paths.costs[node, other] = _edge(rows, points, market, edges, node, other)
+            paths.stale[node] = False
+            node = _relax(paths, prices, node)
+            if node < 0:
                 return -1
+        end, tight = node, True
         for other in range(sink + 1):
-            prices[other] += lengths[node] - lengths[other] if reached[other] else 0.0
-        excess[origin] -= 1
-        excess[node] += 1
-        while node != origin:
-            if node == sink:
-                market.quotas[came_from[node]] += 1
-            elif came_from[node] == sink:
-                market.quotas[node] -= 1
-            else:
-                _move(rows, points, market, edges, carried[node], node)
-            node = came_from[node]
+            if np.isnan(paths.open[other]):
+                prices[other] += paths.open[end] - paths.lengths[other]
+        while tight:  # copies of a row follow it along the same path
+            excess[origin] -= 1
+            excess[end] += 1
+            node = end
+            while node != origin:
+                source = int(paths.sources[node])
+                if node == sink:
+                    market.quotas[source] += 1
+                elif source == sink:
+                    market.quotas[node] -= 1
+                else:
+                    _move(rows, points, market, edges, edges.movers[source, node, 0], node)
+                paths.stale[source] = paths.stale[node] = True
+                node = source
+            node, tight = end, excess[origin] > 0 and excess[end] < 0
+            while tight and node != origin:
+                source = int(paths.sources[node])
+                cost = _edge(rows, points, market, edges, source, node)
+                node, tight = source, cost == paths.costs[source, node]
     return 0

@@ -34,7 +34,7 @@ from seedbed.kernels.screen import (
 )
 from seedbed.kernels.sharing import Piece, atomic_add, stage
 from seedbed.kernels.target import STEP, TILE
-from seedbed.kernels.tiles import fill_panel, store_scores
+from seedbed.kernels.tiles import FETCHED_WHILE_SCORING, fill_panel, store_scores
 from seedbed.kernels.vectors import (
     append,
     as_doubles,
@@ -53,6 +53,7 @@ from seedbed.kernels.vectors import (
     lowest_bit,
     offset,
     on_stack,
+    prefetch,
     root,
     store,
     where,
@@ -172,6 +173,9 @@ def _sweep(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
         store(block.ids, row, least(count_from(row), block.height - 1))
     for row in range(0, block.height, TILE):
         block.active[row // TILE] = valid_lanes(block.height - row)
+        if screen.stride < FETCHED_WHILE_SCORING:
+            for word in range(0, TILE * screen.stride, 16):
+                prefetch(records, (row + 4 * TILE) * screen.stride + word)
         load_panel(records, screen.stride, offset(block.ids, row), block.panel)
         length, base, slack = row_terms(screen, block.panel)
         best = runner_up = float_tile(np.inf)
@@ -207,6 +211,9 @@ def _visit(block: _Block, screen: Screen, bank: Bank, records: Any) -> None:
     for group in range(block.groups):
         count = list_rows(offset(block.wanted, group * _TILES), block.height, block.ids)
         for place in range(0, count, TILE):
+            if 4 < screen.stride < FETCHED_WHILE_SCORING:
+                for lane in range(TILE):
+                    prefetch(records, block.ids[place + TILE + lane] * screen.stride)
             load_panel(records, screen.stride, offset(block.ids, place), block.panel)
             length, base, slack = row_terms(screen, block.panel)
             ahead = records, offset(block.ids, place + TILE), group << bank.shift

@@ -36,6 +36,8 @@ _Floats, _Ints = Vector(types.float32, TILE), Vector(types.int32, TILE)
 _Scores = types.UniTuple(_Floats, STEP)
 #: Words that the layout for narrow rows takes from each row at a time.
 NARROW = 4
+#: The least stride at which scoring a tile lasts long enough to fetch the next.
+FETCHED_WHILE_SCORING = 13
 #: Rows of a bank's `terms`. The last holds an integer.
 SQUARE, UNIT, LENGTH, RESIDUAL, BIAS = range(5)
 TERMS = 5
@@ -107,7 +109,9 @@ def _accumulate(
     centers = b.bitcast(centers, kind.element.as_pointer())
     records, stride, ids, asked = cgutils.unpack_tuple(b, ahead)
     lines = b.mul(b.lshr(b.add(stride, I64(15)), I64(4)), I64(TILE))
-    fetching = b.and_(b.icmp_signed("<", asked, lines), b.icmp_signed(">", stride, I64(12)))
+    fetching = b.and_(
+        b.icmp_signed("<", asked, lines), b.icmp_signed(">=", stride, I64(FETCHED_WHILE_SCORING))
+    )
     with b.if_else(fetching) as branches:
         for fetch, branch in zip((True, False), branches, strict=True):
             with branch, cgutils.for_range(b, words) as loop:

@@ -18,6 +18,8 @@ from seedbed.kmeans.refine import Effort, add_centers, breathe, remove_centers
 
 _POLISH = Effort(2, 1, least_gain=1e-3, luck=0.2, settled=1e-2, budget=math.inf, single_rounds=0)
 _GROWING = 3e-2
+#: Up to this many rows, the log of how far a k must beat chance is at most k times the margin.
+_TINY_ROWS, _TINY_MARGIN = 100, 0.65
 _REFERENCE_ROWS, _SHAPE_ROWS, _SHAPE_CELLS = 2000, 400, 4_000_000
 
 
@@ -36,7 +38,7 @@ class _Ladder:
         self.run, self.limit, self._chance = Run(problem, centers), limit, chance
         self.run.relax(0.0)
         self._size = engine.sample_size()
-        self.errors = {1: problem.totss(self.run.sums)}
+        self.errors = {1: self.run.totss()}
         self.best, self.best_centers = 1, self.run.centers.copy()
 
     def state(self) -> list[Any]:
@@ -135,12 +137,17 @@ class _Chance:
     def __init__(self, engine: Engine, limit: int) -> None:
         variances = _principal_variances(engine)
         self.on_a_line = len(variances) == 1
-        self._dimensions = variances.sum() ** 2 / (variances**2).sum()
+        self._dimensions = _dimensions(variances)
         self._height = min(engine.sample_size(), max(_REFERENCE_ROWS, 8 * limit))
+        self._variances = variances / variances.sum()
+        # Then the variances are those of all the rows, and a box can be given just the same.
+        even = not np.ptp(engine.weights_of(np.arange(min(engine.height, _TINY_ROWS))))
+        self._is_tiny = even and self._height == engine.height <= _TINY_ROWS
         random, shares = np.random.default_rng(1), np.zeros(limit + 1)
         boxes = min(4, 1 + 1000 // self._height)  # small ones vary, so take a mean
         for _ in range(boxes):
-            box = random.random((self._height, len(variances))) * np.sqrt(variances)
+            box = random.random((self._height, len(variances)))
+            box = (_whitened(box) if self._is_tiny else box) * np.sqrt(variances)
             ladder = _Ladder(Problem(in_memory(box, threads=engine.threads)), limit)
             ladder.climb()
             for k, error in ladder.errors.items():
@@ -150,7 +157,24 @@ class _Chance:
         self._shares = np.minimum(shares, np.append(1.0, sliced))
 
     def is_beaten(self, k: int, share: float) -> bool:
-        standard_error = math.sqrt(2 / (max(1, self._height - k) * self._dimensions))
+        if share < self._shares[k] * math.exp(-self._margin(k, self._dimensions)):
+            return True
+        # k centres span k - 1 axes. The error along the others would hide a few rows' groups.
+        spanned, rest = self._variances[: k - 1], self._variances[k - 1 :].sum()
+        margin = min(self._margin(k, _dimensions(spanned)), _TINY_MARGIN * k)
+        least = (self._shares[k] - rest) * math.exp(-margin) - 1e-6  # variances are rounded
+        return self._is_tiny and bool(share - rest < least)
+
+    def _margin(self, k: int, dimensions: float) -> float:
+        standard_error = math.sqrt(2 / (max(1, self._height - k) * dimensions))
         # The more values of k come before it, the likelier one is to pass by luck.
-        margin = min(1.5 + math.log(k), 4.5) * standard_error
-        return bool(share < self._shares[k] * math.exp(-margin))
+        return min(1.5 + math.log(k), 4.5) * standard_error
+
+
+def _dimensions(variances: np.ndarray) -> float:
+    return float(variances.sum() ** 2 / (variances**2).sum())
+
+
+def _whitened(box: np.ndarray) -> np.ndarray:
+    """With columns that are uncorrelated and equally spread. Rounded, as the variances are."""
+    return np.linalg.qr(box - box.mean(axis=0))[0].astype(np.float32).astype(float)

@@ -6,7 +6,7 @@ import numpy as np
 
 from seedbed.kmeans.lloyd import Run
 
-_SIGN = np.uint64(1 << 63)
+_SIGN = np.int64(-(1 << 63))
 
 
 def canonical_order(centers: np.ndarray) -> np.ndarray:
@@ -15,10 +15,15 @@ def canonical_order(centers: np.ndarray) -> np.ndarray:
     leading = centers[order, 0]
     if (leading[1:] > leading[:-1]).all():
         return order
-    # As bytes that sort like the numbers: a key for each column would be slow on wide rows.
-    keys = (centers + 0.0).view(np.uint64)
-    keys = np.where(keys >= _SIGN, ~keys, keys | _SIGN).astype(">u8")
-    return np.argsort(keys.view(f"S{keys[0].nbytes}")[:, 0], kind="stable")
+    width = 8
+    while True:  # the first few columns usually decide
+        # As bytes that sort like the numbers: a key for each column would be slow on wide rows.
+        bits = (centers[:, :width] + 0.0).view(np.int64)
+        keys = (bits ^ ((bits >> 63) | _SIGN)).astype(">i8").view(f"S{bits[0].nbytes}")[:, 0]
+        order = np.argsort(keys, kind="stable")
+        if width >= centers.shape[1] or (keys[order[1:]] != keys[order[:-1]]).all():
+            return order
+        width *= 4
 
 
 def finish(run: Run, canonical: bool, as_stored: Callable[[np.ndarray], np.ndarray]) -> Run:

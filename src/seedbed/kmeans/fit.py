@@ -35,7 +35,7 @@ def descend(
         parked = np.full((spare_centers(effort, k - problem.n_held), centers.shape[1]), np.inf)
         centers = np.concatenate((centers, parked))
     run = Run(problem, centers)
-    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+    run.iterate(problem.max_iter, run.least_shift())
     if effort and run.sums.inertia > 0 and not problem.monitor.stopped:
         refine(run, effort, random)
     return run
@@ -60,7 +60,7 @@ def _one_run(problem: Problem, plan: Plan, random: np.random.Generator) -> Run:
     if plan.numbered:
         return descend(replace(problem, limits=plan.limits), centers, None, random)
     run = impose(descend(problem, centers, plan.effort, random), plan.limits)
-    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+    run.iterate(problem.max_iter, run.least_shift())
     return run
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.core.records import Step
+from seedbed.core.records import Metrics, Step
 from seedbed.kmeans.problem import Problem
 
 #: Iterations over which `relax` expects its present saving to last.
@@ -37,6 +37,20 @@ class Run:
         self.sums = self.sums._replace(moved=moved, inertia=inertia, mended=mended)
         history, self.n_iter, self.stop_reason, self.assignment.work = counts
         self.history = [Step(*step) for step in history]
+
+    def totss(self) -> float:
+        return self.problem.totss(self.sums, self.centers, self.sums.errors)
+
+    def least_shift(self) -> float:
+        """`tol` as scikit-learn means it: a share of the columns' mean variance."""
+        tol, width = self.problem.tol, self.centers.shape[1]
+        return tol and tol * self.totss() / (np.add.reduce(self.sums.weights) * width)
+
+    def metrics(self) -> Metrics:
+        sizes, _, errors = self.assignment.describe()
+        within = float(np.add.reduce(errors))
+        whole = self.problem.totss(self.sums, self.centers, errors)
+        return Metrics(sizes, errors, within, whole - within, whole)
 
     def parked(self) -> np.ndarray:
         return (self.centers[:, 0] == np.inf).nonzero()[0]

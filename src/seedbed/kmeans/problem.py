@@ -6,9 +6,11 @@ import numpy as np
 
 from seedbed.core.errors import InputError
 from seedbed.core.progress import Monitor
-from seedbed.core.records import Metrics
-from seedbed.engine.passes import Assignment, Engine, SizeLimits, Sums
+from seedbed.engine.passes import Engine, SizeLimits, Sums
 from seedbed.kmeans.rules import Means
+
+#: The cycles below which a pass is quicker than working round it.
+_WORTH_SAVING = 200_000
 
 
 @dataclass
@@ -29,21 +31,30 @@ class Problem:
         if not len(self.engine.draw(np.zeros(1))):
             raise InputError("every row with weight is zero, so none has a direction for cosine")
 
-    def totss(self, sums: Sums) -> float:
-        """The error of a single cluster. Any assignment's sums give its centre."""
+    def totss(self, sums: Sums, centers: np.ndarray, errors: np.ndarray) -> float:
+        """The error of a single cluster, given any assignment's sums, centres and errors."""
+        center = np.zeros((1, self.engine.width))
+        if self.engine.pass_cycles(1) > _WORTH_SAVING + 8 * centers.size:
+            self.rule.place(sums.pooled(), center, np.ones(1, bool))
+            if whole := _spread_by_clusters(sums, centers, errors, center[0]):
+                return whole
         if self._totss is None:
-            center = np.zeros((1, self.engine.width))
             self.rule.place(sums.pooled(), center, np.ones(1, bool))
             self._totss = self.engine.spread(center[0])
         return self._totss
 
-    def least_shift(self, sums: Sums) -> float:
-        """`tol` as scikit-learn means it: a share of the columns' mean variance."""
-        if not self.tol:
-            return 0.0
-        return self.tol * self.totss(sums) / (np.add.reduce(sums.weights) * self.engine.width)
 
-    def metrics(self, assignment: Assignment, sums: Sums) -> Metrics:
-        sizes, _, errors = assignment.describe()
-        within, whole = float(np.add.reduce(errors)), self.totss(sums)
-        return Metrics(sizes, errors, within, whole - within, whole)
+def _spread_by_clusters(
+    sums: Sums, centers: np.ndarray, errors: np.ndarray, point: np.ndarray
+) -> float:
+    """`Engine.spread` without a pass, by way of the clusters' means. 0 if digits would be lost."""
+    filled, means = sums.counts > 0, centers.copy()
+    sums.move_to_means(means, filled)
+    means, weights, within = means[filled], sums.weights[filled], float(np.add.reduce(errors))
+    with np.errstate(over="ignore", invalid="ignore"):
+        off_center, between, size = (
+            float(np.einsum("i,i->", weights, np.einsum("ij,ij->i", gaps, gaps)))
+            for gaps in (means - centers[filled], means - point, means)
+        )
+    whole = within - off_center + between
+    return whole if within < 16 * whole and size < 1e6 * whole < np.inf else 0.0

@@ -35,6 +35,8 @@ _LEAST_BUDGET = 2e7
 _SETTING_UP = 2e6
 #: The extra centres need settle only this far to show which ones matter.
 _INHALED = 1e-2
+#: A single row moves the mean of a large cluster too little to be worth the search for it.
+_ROWS_PER_ROUND = 1000
 
 
 def spare_centers(effort: Effort, k: int) -> int:
@@ -45,14 +47,15 @@ def refine(run: Run, effort: Effort, random: np.random.Generator) -> None:
     """Lower the run's error, and leave it where Lloyd's iteration would stop."""
     problem = run.problem
     problem.monitor.once("refine", lambda: _search(run, effort, random), run, random)
-    run.iterate(problem.max_iter, problem.least_shift(run.sums))
+    run.iterate(problem.max_iter, run.least_shift())
 
 
 def _search(run: Run, effort: Effort, random: np.random.Generator) -> None:
     problem, spent = run.problem, run.assignment.work
     limit = spent + max(effort.budget * (spent - _SETTING_UP), _LEAST_BUDGET)
     breathe(run, effort, random, limit)
-    if problem.rule.is_mean:
+    rows_each = problem.engine.height / len(run.centers)
+    if problem.rule.is_mean and rows_each < _ROWS_PER_ROUND * effort.single_rounds:
         for _ in range(effort.single_rounds):
             before = run.sums.inertia
             if problem.monitor.stopped or not _move_single_rows(run):

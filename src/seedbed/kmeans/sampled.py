@@ -1,4 +1,4 @@
-"""A start for rows that are costly to read: a whole fit of a weighted sample, made in memory."""
+"""A start for rows that are many, or costly to read: a whole fit of a weighted sample."""
 
 from dataclasses import replace
 from typing import cast
@@ -8,8 +8,10 @@ import numpy as np
 from seedbed.core.progress import Monitor, Progress
 from seedbed.engine.merged.cover import MergedCover
 from seedbed.engine.passes import Engine
+from seedbed.engine.shards.cpu import RowStore
 from seedbed.kmeans.fit import Plan, searched
 from seedbed.kmeans.problem import Problem
+from seedbed.kmeans.refine import EFFORTS
 from seedbed.kmeans.seeding import automatic, choose_centers
 from seedbed.kmeans.seeding.request import Request
 
@@ -19,6 +21,17 @@ _FEWEST_PER_CENTER = 8
 #: A sample finds the small far groups if it was drawn by a cost within this factor of the fit's.
 _ROUGHNESS = 8
 _MOST_ROUNDS = 4
+
+
+def sample_size(k: int) -> int:
+    """For rows in memory, where a sample must save more than it risks."""
+    return max(_LEAST_ROWS // 2, 4 * _ROWS_PER_CENTER * k)
+
+
+def is_worth_sampling(engine: Engine, plan: Plan) -> bool:
+    quick = plan.effort == EFFORTS["quick"] and plan.limits is None
+    many = engine.width > 1 and engine.height >= 6 * sample_size(plan.k)  # one column is exact
+    return quick and many and isinstance(engine, RowStore)
 
 
 def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int) -> np.ndarray:
@@ -47,6 +60,8 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
 
     monitor = Monitor(pass_on) if problem.monitor.listeners else Monitor()
     small = replace(problem, engine=sample, monitor=monitor, _totss=None)
+    if plan.effort and isinstance(engine, RowStore):  # spend some of what the sample saves
+        plan = plan._replace(effort=plan.effort._replace(budget=4 * plan.effort.budget, patience=2))
     if sample.height < engine.height:
         # Moves of single rows, or of under one row for each cluster, would only fit its noise.
         small.least_moves = k

@@ -26,7 +26,7 @@ def grow_by_splitting(problem: Problem, limit: int) -> tuple[Run, list[KScore]]:
     centers[0] = rule.admit(engine.take(engine.draw(np.zeros(1))))[0]
     run = Run(problem, centers)
     run.iterate(problem.max_iter, 0.0)
-    scores = [KScore(1, problem.totss(run.sums), np.nan)]
+    scores = [KScore(1, run.totss(), np.nan)]
     mark = problem.monitor.mark("split", run)
     scores = [KScore(*score) for score in mark.saved or scores]
     for new in range(len(scores), len(centers)):

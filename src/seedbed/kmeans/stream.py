@@ -1,5 +1,6 @@
 """Learning from one batch of rows after another."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,20 @@ class Past(NamedTuple):
         return cls(run.sums.weights, means)
 
 
-def absorb(problem: Problem, centers: np.ndarray, past: Past, k: int) -> tuple[Run, Past]:
+def absorb(
+    problem: Problem,
+    centers: np.ndarray,
+    past: Past,
+    k: int,
+    as_stored: Callable[[np.ndarray], np.ndarray],
+) -> tuple[Run, Past]:
     """Assign a batch, and move each centre to the mean of all its rows, old and new.
 
     If earlier batches had too few distinct rows for k centres, far rows of this one start more.
     """
     known = len(centers)
     places = np.arange(k) * (np.arange(k) < known)  # copies of centre 0 attract no rows
-    run = Run(problem, centers[places])
+    run = Run(problem, centers[places] if known < k else centers)
     if known < k:
         run.refill(np.arange(known, k), rows_kept=0)
     old_weights, means = (
@@ -39,9 +46,12 @@ def absorb(problem: Problem, centers: np.ndarray, past: Past, k: int) -> tuple[R
     new_weights, fed, batch_means = run.sums.weights, run.sums.counts > 0, means.copy()
     run.sums.move_to_means(batch_means, fed)
     weights = old_weights + new_weights
-    means[fed] += (batch_means - means)[fed] * (new_weights[fed] / weights[fed])[:, None]
+    batch_means -= means
+    batch_means *= np.divide(new_weights, weights, out=np.zeros(k), where=fed)[:, None]
+    means += batch_means
     fed[: problem.n_held] = False
     run.centers[fed] = problem.rule.admit(means[fed])
+    run.centers = as_stored(run.centers)
     kept = known + np.count_nonzero(weights[known:])
     run.centers[kept:] = np.inf
     run.assign()

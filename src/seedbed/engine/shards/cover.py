@@ -55,9 +55,8 @@ class CpuCover:
         else:
             labels = store.label(measured)
             squares = store.measure(measured, labels, np.empty(store.height))
-            closer = squares < self._squares if self.size else True
-            np.copyto(self._squares, squares, where=closer)
-            np.copyto(owners, labels + self.size, where=closer)
+            closer = np.flatnonzero(squares < self._squares) if self.size else slice(None)
+            self._squares[closer], owners[closer] = squares[closer], labels[closer] + self.size
         self.remember(points)
 
     def survey(self, points: np.ndarray) -> "CpuPool":
@@ -104,6 +103,9 @@ class CpuCover:
 
     def squares_of(self, rows: np.ndarray) -> np.ndarray:
         return self._squares[rows]
+
+    def owners_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.reach.owners[rows]
 
     def weights_owned(self) -> np.ndarray:
         weights = self.store.weights if len(self.store.weights) else None

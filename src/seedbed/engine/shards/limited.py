@@ -5,11 +5,12 @@ import numpy as np
 from seedbed.engine.passes import SizeLimits
 from seedbed.engine.shards.cpu import RowStore
 from seedbed.kernels import flow
-from seedbed.kernels.flow import Edges, Market
+from seedbed.kernels.flow import Edges, Market, Paths
 from seedbed.kernels.rows import Points
 from seedbed.kernels.target import TILE
+from seedbed.kernels.vectors import OCTET
 
-_PATHS_AT_ONCE = 256  # between chances for Ctrl-C
+_PATHS_AT_ONCE = 64  # between chances for Ctrl-C
 
 
 class LimitedSearch:
@@ -46,11 +47,12 @@ class LimitedSearch:
         )
         excess[:k], excess[k] = sizes - quotas, quotas.sum() - store.height
         self._edges.sizes[:] = 0
-        room = np.empty(k + 1), np.empty((3, k + 1), np.int64)
+        padded = (k + OCTET) // OCTET * OCTET
+        paths = Paths(np.zeros((k + 1, padded)), np.ones(k + 1, bool), *np.zeros((3, padded)))
         outcome = 0
         while not outcome:
             outcome = flow.carry_rows(
-                store.rows, points, market, self._edges, *room, _PATHS_AT_ONCE
+                store.rows, points, market, self._edges, paths, _PATHS_AT_ONCE
             )
         if outcome < 0:
             store.refuse()

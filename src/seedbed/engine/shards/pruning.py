@@ -32,19 +32,23 @@ def order_by_nearness(centers: np.ndarray, group_size: int) -> np.ndarray:
     def divide(members: np.ndarray) -> list[np.ndarray]:
         if len(members) <= group_size:
             return [members]
-        points = centers[members]
+        points = scaled[members]
         points -= points.mean(axis=0)
-        points /= np.abs(points).max() or 1.0
         # einsum, as BLAS rounds differently on different numbers of threads.
         along = np.einsum("ij,j->i", points, points[0])
         for _ in range(2):
+            along /= np.abs(along).max() or 1.0
             along = np.einsum("ij,j->i", points, np.einsum("ij,i->j", points, along))
         members = members[np.argsort(along, kind="stable")]
         half = -(-len(members) // group_size) // 2 * group_size
         return divide(members[:half]) + divide(members[half:])
 
     parked = centers[:, 0] == np.inf
-    return np.concatenate([*divide(np.flatnonzero(~parked)), np.flatnonzero(parked)])
+    placed = np.flatnonzero(~parked)
+    gaps = centers[placed] - centers[placed[0]]
+    scaled = (gaps / (np.abs(gaps).max() or 1.0) * 1e12).astype(np.float32)
+    order = np.concatenate(divide(np.arange(len(placed))))
+    return np.concatenate((placed[order], np.flatnonzero(parked)))
 
 
 class ScreenedSearch:
