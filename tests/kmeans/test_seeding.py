@@ -124,3 +124,9 @@ def test_textbook_plus_plus_reproduces_the_published_cloud_means(data_file, k, p
     )
     mean = np.mean([model.fit(rows).inertia_ for model in fits]) / len(rows)
     assert mean == pytest.approx(published, rel=0.06)
+
+
+def test_bisecting_seldom_cuts_a_lone_blob_while_others_wait():
+    rows = np.vstack([reference.blobs(2000, 5, 20, spread=200), np.full((2, 5), 1e5)])
+    starts = (initial_centers(rows, 21, init="bisecting", random_state=seed) for seed in range(24))
+    assert sum(reference.sse(rows, centers) > 20 * len(rows) for centers in starts) <= 2

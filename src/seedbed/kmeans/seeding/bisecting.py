@@ -11,6 +11,8 @@ _ROWS_PER_CENTER = 32
 _LEAST_SAMPLE = 20_000
 #: The share of the clusters that is cut in one round.
 _ROUND = 0.2
+#: A cut waits unless it gains this share of the best, whose halves may gain far more than it.
+_WORTHY = 1 / 16
 
 
 def bisecting(request: Request) -> np.ndarray:
@@ -25,7 +27,7 @@ def bisecting(request: Request) -> np.ndarray:
         cut = np.argsort(-gains[:count], kind="stable")[
             : min(1 + int(count * _ROUND), wanted - count)
         ]
-        cut = cut[gains[cut] > 0]
+        cut = cut[gains[cut] > _WORTHY * gains.max()]
         added = np.arange(count, count + len(cut))
         spans[added, 0], spans[added, 1] = middles[cut], spans[cut, 1]
         spans[cut, 1] = middles[cut]
