@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import weakref
 
 import numpy as np
@@ -35,6 +36,10 @@ def refuse_from(part, row):
     if part.first + part.height > row:
         raise InputError(f"bad row {max(row, part.first)}")
     return (part.first,)
+
+
+def dawdle(part):
+    time.sleep(0.6)
 
 
 def die(part):

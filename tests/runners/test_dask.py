@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+import weakref
 from concurrent.futures import CancelledError
 
 import clusters
@@ -206,6 +207,18 @@ def test_what_is_dropped_leaves_the_cluster(client, unjoined):
     del runner
     assert clusters.eventually(lambda: not any(client.has_what().values()))
     assert_array_equal(collected, np.ones(60))
+
+
+def test_a_slow_pass_leaves_no_cycle_that_holds_the_rows(client):
+    runner = opened(da.ones((5, 2)))
+    gc.disable()
+    try:
+        list(runner.ask(visits.dawdle))
+        crew = weakref.ref(runner.crew)
+        del runner
+        assert clusters.eventually(lambda: crew() is None)
+    finally:
+        gc.enable()
 
 
 def total_of(terms, groups):

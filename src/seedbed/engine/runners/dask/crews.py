@@ -96,6 +96,15 @@ async def _holding(future: Any, call: Any) -> None:
         await call
 
 
+async def _answered(future: Any, call: Any) -> bool:
+    """False if the actor is lost first. A caught timeout would keep the rows, by a cycle."""
+    waiting = asyncio.ensure_future(_holding(future, call))
+    while not waiting.done() and future.status == "finished":
+        await asyncio.wait([waiting], timeout=0.25)
+    waiting.cancel()
+    return call.done()
+
+
 def _wait_for(futures: list[Any]) -> None:
     for future in futures:
         if future.exception() or future.cancelled():
@@ -183,8 +192,7 @@ class ClusterCrew:
         }
         for address, future in starting.items():
             while not future.done() and address in self._client.nthreads():
-                with contextlib.suppress(TimeoutError):
-                    future.exception(timeout=1)
+                time.sleep(0.003)
             if future.status == "finished":
                 with self._client.as_current():
                     actor = Actor(WorkerHost, address, future.key)
@@ -206,15 +214,10 @@ class ClusterCrew:
         return [self._reply(name, calls.get(name)) for name in shares]
 
     def _reply(self, name: str, call: Any) -> Reply | None:
-        while call is not None and self._hosts[name][1].status == "finished":
-            try:
-                self.traffic += len(message := call.result(timeout=0.25))
+        if call is not None and self._client.sync(_answered, self._hosts[name][1], call):
+            with contextlib.suppress(Lost, OSError):
+                self.traffic += len(message := call.result())
                 return pickle.loads(message)
-            except TimeoutError:
-                if call.done():
-                    break
-            except (Lost, OSError):
-                break
         # It may have made the change or not, so nothing that it keeps is used again.
         del self._hosts[name]
         return None
