@@ -20,8 +20,7 @@ def test_counts_are_filled_believably_when_y_runs_away(tmp_path, seed, absent):
     rows = cells = np.where(gaps, np.nan, truth)
     if absent:
         rows = sparse.csr_array((truth[~gaps], np.nonzero(~gaps)), truth.shape)
-    model = GLRM(3, loss="poisson", sparse_as="gaps", n_init=1, random_state=0)
-    model.set_params(regularization_x="none").fit(rows)
+    model = GLRM(3, loss="poisson", sparse_as="gaps", n_init=1, random_state=0).fit(rows)
     assert model.impute(rows, shrink=False).max() > 1e6
     filled, plain = model.impute(rows), np.nanmean(cells, axis=0)
     assert ((filled - truth)[gaps] ** 2).sum() < 5 * ((plain - truth)[gaps] ** 2).sum()
@@ -33,11 +32,11 @@ def test_counts_are_filled_believably_when_y_runs_away(tmp_path, seed, absent):
 
 @pytest.mark.parametrize("seed", [1, 2, 4])
 @pytest.mark.parametrize("loss", ["poisson", "logistic", "hinge", "categorical", "ordinal"])
-def test_losses_without_a_minimum_stay_in_bounds_by_default(loss, seed):
+def test_losses_without_a_minimum_stay_in_bounds_under_a_ridge(loss, seed):
     by_level = loss in ("categorical", "ordinal")
     cells = cells_for("quadratic" if by_level else loss, 200, 10, 0, seed).round()
-    model = GLRM(3, loss=loss, n_init=1, random_state=0).fit(cells)
-    assert model.penalties_ == {"x": ("quadratic", 1), "y": ("quadratic", 1)}
+    ridge = {"regularization_x": "quadratic", "regularization_y": "quadratic"}
+    model = GLRM(3, loss=loss, gamma_x=1, gamma_y=1, n_init=1, random_state=0, **ridge).fit(cells)
     assert abs(model.embedding_ @ model.components_).max() < 20
     held_out = model.holdout_error(cells, 0.3)
     assert held_out.error < 1.02 * held_out.baseline

@@ -56,9 +56,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         for the other columns.
     multi_loss : for columns with levels: "categorical" or "ordinal".
     regularization_x, regularization_y : None, "quadratic", "l2", "l1", "non_negative",
-        "one_sparse", "unit_one_sparse", "simplex", "none" or a `seedbed.glrm.Regularizer`. If both
-        are None and a loss has no minimum (levels, flags, counts with zeros), both are quadratic
-        with weight 1.
+        "one_sparse", "unit_one_sparse", "simplex" or a `seedbed.glrm.Regularizer`.
     gamma_x, gamma_y : the penalties' weights. Constraints hold whatever these are.
     scaling : None, "standardize", "normalize", "demean", "descale", or "auto" for whichever suits
         the losses and constraints.
@@ -78,7 +76,6 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     embedding_ : X for the training rows. A model file leaves it out.
     archetypes_ : the rows of Y as a table, in the original units and levels.
     losses_ : each column's loss, by name.
-    penalties_ : the name and weight of the regulariser used on "x" and on "y".
     objective_, history_ : the objective at the end, and at the start and after each iteration.
     n_iter_, stop_reason_ : "closed form", "converged", "max_iter" or "callback".
     """
@@ -260,12 +257,6 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return {name: layout.kinds[at].name for name, at in zip(names, layout.kind_of, strict=True)}
 
     @property
-    def penalties_(self) -> dict[str, tuple[str, float]]:
-        check_is_fitted(self)
-        terms = {"x": self._model.problem.on_x, "y": self._model.problem.on_y}
-        return {side: (term.regularizer.name, term.gamma) for side, term in terms.items()}
-
-    @property
     def left_out_(self) -> dict[Any, str]:
         """A table's columns that the model does not use, each with the reason."""
         encoding = self._fitted.encoding
@@ -295,8 +286,6 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not moments.seen.any():
             raise InputError("every cell of the input is a gap")
         check_domains(table, moments, columns.kinds, columns.kind_of, coder.names)
-        if self.regularization_x is self.regularization_y is None:
-            on_x = on_y = options.default_term(moments, columns)
         problem = options.pose(table, moments, columns, self.scaling, on_x, on_y)
         options.check_rank(rank, problem, table.height)
         size = table.stored if table.is_sparse else table.height * problem.layout.width

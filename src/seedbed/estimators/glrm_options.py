@@ -63,13 +63,6 @@ def read_term(side: str, regularizer: Any, gamma: Any) -> Term:
     return Term.of(regularizer, number(f"gamma_{side}", gamma))
 
 
-def default_term(moments: Moments, columns: Columns) -> Term:
-    """A level, a flag or a zero count is fitted best at infinity, so those get a ridge."""
-    domains = np.array([loss.domain for loss in columns.kinds])[columns.kind_of]
-    has_minimum = (domains == "real") | ((domains == "non-negative") & (moments.low > 0))
-    return Term() if has_minimum.all() else Term(REGULARIZERS["quadratic"], 1.0)
-
-
 def pose(
     table: Table, moments: Moments, columns: Columns, scaling: Any, on_x: Term, on_y: Term
 ) -> Problem:
