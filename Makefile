@@ -15,7 +15,8 @@ $(BIN)/python:
 demo: .venv/installed-base
 	mkdir -p build
 	$(BIN)/python examples/make_customers.py build/customers.csv
-	$(BIN)/seedbed kmeans build/customers.csv -k auto --seed 1 --labels build/segments.csv
+	$(BIN)/seedbed kmeans build/customers.csv -k auto --seed 1 --labels build/segments.csv \
+		--report build/segments.html
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
