@@ -1,6 +1,6 @@
 """Every public k-means call on awkward inputs, each at two sizes ten times apart.
 
-A group takes under a minute: `make bench ARGS="shapes --only '^predict'"`. Figures in brackets
+A group takes about a minute at most: `make bench ARGS="shapes --only '^predict'"`. Figures in brackets
 are SSE, where an answer has one.
 """
 
@@ -87,6 +87,7 @@ def fit(rows, k, init, convert=lambda rows: rows):
         "scikit-learn": lambda: run(cluster.KMeans),
     }
     if sparse.issparse(rows):
+        del entrants["intelex"]  # over ten times slower than scikit-learn on these
         return Contest(entrants, partial(sparse_sse, rows))
     return Contest(entrants, lambda labels: sse(rows, labels=labels))
 
