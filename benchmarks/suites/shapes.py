@@ -1,7 +1,7 @@
 """Every public k-means call on awkward inputs, each at two sizes ten times apart.
 
-A group takes about a minute at most: `make bench ARGS="shapes --only '^predict'"`. Figures in brackets
-are SSE, where an answer has one.
+A group takes about a minute at most: `make bench ARGS="shapes --only '^predict'"`. Figures in
+brackets are SSE, where an answer has one.
 """
 
 import warnings
