@@ -3,6 +3,8 @@
 import json
 import resource
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -132,13 +134,62 @@ def test_embeddings_in_parquet_and_npy(run, limit):
     assert "only the embedding 'vec'" in run.notices
     run(f"predict m.npz e.parquet --labels l.npy {limit}")
     assert np.array_equal(np.load("l.npy"), expected.labels_)
-    frame = read_table("e.parquet")
-    for X in (frame, table, pl.from_arrow(table), Chunks.of(frame, 400)):
-        with pytest.warns(UserWarning, match="'vec' alone, and not 'tokens'"):
-            model = KMeans(5, init=rows[:5]).fit(X)
-        assert np.array_equal(model.labels_, expected.labels_)
+    bare = table.set_column(1, "title", [[f"page {n}" for n in range(900)]])
+    frame = bare.to_pandas()
+    for X in (frame, bare, pl.from_arrow(bare), Chunks.of(frame, 400)):
+        assert np.array_equal(KMeans(5, init=rows[:5]).fit(X).labels_, expected.labels_)
+    for X in (table, Chunks.of(read_table("e.parquet"), 400)):
         assert np.array_equal(load("m.npz").predict(X), expected.labels_)
     assert run(f"kmeans e.parquet --ignore vec -k 2 --json {limit}")["columns"] == ["tokens"]
+
+
+@pytest.mark.parametrize("limit", ["", SMALL])
+def test_a_table_that_also_has_an_embedding(run, limit):
+    table = read_table("c.csv")
+    table.assign(features=[[0.5, n] for n in range(2400)]).to_parquet("short.parquet")
+    wide = table.assign(vec=list(np.random.default_rng(0).normal(size=(2400, 32))))
+    wide.to_parquet("e.parquet")
+    with pytest.warns(UserWarning, match="left out the embedding 'vec'"):
+        model = KMeans(4, random_state=0).fit(wide)
+    assert model.cluster_centers_.equals(KMeans(4, random_state=0).fit(table).cluster_centers_)
+    model.save("m.npz")
+    run(f"predict m.npz e.parquet --labels l.npy {limit}")
+    assert np.array_equal(np.load("l.npy"), model.labels_)
+    assert np.array_equal(load("m.npz").predict(wide), model.labels_)
+    for words in (
+        "kmeans short.parquet -k 4",
+        "kmeans e.parquet -k 4 --weight plan=2",
+        "kmeans e.parquet -k 4 --categorical plan",
+        "kmeans e.parquet --user-points starts.csv",
+        "glrm e.parquet --max-iter 2 --filled f.parquet",
+    ):
+        assert "plan" in run(f"{words} --json {limit}")["columns"]
+
+
+@pytest.mark.parametrize("where", ["shards", "shards/*.csv", "**/?.csv", "shards/**", "s*/?.csv"])
+def test_an_output_that_the_next_run_would_read_is_refused(run, where):
+    for words in ("kmeans {} --centers", "glrm {} --filled", "canopy {} --labels"):
+        assert "among the inputs" in run(f"{words.format(where)} shards/../shards/7.csv", 2)
+    assert not Path("shards/7.csv").exists()
+
+
+def test_outputs_beside_the_inputs(run):
+    run("kmeans shards -k 2 --labels shards/_out.csv")
+    run("kmeans shards/[0-9]*.csv -k 2 --labels shards/out.csv --centers 7.csv")
+    assert len(read_table("shards/out.csv")) == 2400
+
+
+def test_a_terminated_command_leaves_no_draft(tmp_path):
+    script = (
+        "import os, signal, seedbed.tables.writers as w, seedbed.cli.main as m;"
+        "w._write_text = lambda *_: signal.raise_signal(signal.SIGTERM); m.main()"
+    )
+    np.save(tmp_path / "x.npy", np.eye(3))
+    (tmp_path / "out.csv").write_text("earlier")
+    words = [sys.executable, "-c", script, "kmeans", "x.npy", "-k", "1", "--labels", "out.csv"]
+    assert subprocess.run(words, cwd=tmp_path, check=False).returncode == 143
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "x.npy"]
+    assert (tmp_path / "out.csv").read_text() == "earlier"
 
 
 def test_canopy(run):
@@ -204,6 +255,7 @@ def test_on_a_cluster(run, client):
     assert_same_files("a.csv", "b.csv")
     assert_same_files("a.csv", "p.csv")
     for words in (
+        "kmeans c.csv --user-points starts.csv --max-size 601 --labels",
         "canopy shards --loose 3 --tight 2 --labels",
         "glrm shards --max-iter 3 --embedding",
     ):

@@ -82,6 +82,26 @@ def test_choices_and_margins(tmp_path):
     assert source.place(1000) == f"data row 1007 of {path}"
 
 
+def test_totals_are_judged_over_all_the_files(tmp_path):
+    shards = [
+        ["Good", "Poor", "Average"],
+        ["Average", "Good"],
+        ["Poor"],
+        ["Good"] * 3 + ["Average"],
+    ]
+    shards.append(["Mean"] + ["Good"] * 2000 + ["Mean"])
+    for number, words in enumerate(shards):
+        rows = [f"{word},1" for word in words] + ["Total,9"] * (number < 3)
+        (tmp_path / f"{number}.csv").write_text("\n".join(["rating,n", *rows]))
+    assert_scanned(tmp_path, pd.DataFrame({"rating": np.concatenate(shards), "n": 1}))
+
+
+def test_a_small_file_under_another_title_keeps_the_separator(tmp_path):
+    for number, rows in enumerate(["u\t1\t5 kg\n" * 20, "\t2\t6 kg\n\t\t7 kg\n\t3\t8 kg\n"]):
+        (tmp_path / f"{number}.csv").write_text(f"Report {number}\n\na\tb\tc\n{rows}")
+    assert scan(tmp_path).whole()["c"].tolist() == [5] * 20 + [6, 7, 8]
+
+
 CELL = st.text('a,"\n ', max_size=6).map(lambda text: '"' + text.replace('"', '""') + '"')
 
 

@@ -106,15 +106,16 @@ def test_a_parquet_files_cells_survive_every_format(tmp_path):
 
 
 def test_text_that_a_spreadsheet_would_run_is_marked_as_text(tmp_path):
-    live = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", "+HYPERLINK(A1)", "\t=A1"]
+    live = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", "+HYPERLINK(A1)", "\t=A1", "=a1"]
     inert = ["-5", "+49 (30) 123", "@someone", "- see (a)", "=", "a=b", "'=1"]
+    inert += ["+49(0)30 123", "+1(555)123-4567", "-1.25(3)", "-1e-05"]
     table = pd.DataFrame({"=name": live + inert, "x": 1})
-    with pytest.warns(UserWarning, match="6 cells"):
+    with pytest.warns(UserWarning, match="7 cells"):
         write_table(tmp_path / "t.csv", table)
     written = pd.read_csv(tmp_path / "t.csv")
     assert written["'=name"].tolist() == [f"'{cell}" for cell in live] + inert
-    encoding, encoded = Encoding.learn(table[:4], categorical=["=name"])
-    assert np.array_equal(encoding.encode(written[:4]).codes, encoded.codes)
+    encoding, encoded = Encoding.learn(table[:6], categorical=["=name"])
+    assert np.array_equal(encoding.encode(written[:6]).codes, encoded.codes)
     write_table(tmp_path / "t.txt", table)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "t.txt"), table)
 

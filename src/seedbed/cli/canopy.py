@@ -8,7 +8,7 @@ from typer import Option
 from seedbed.cli import options
 from seedbed.cli.console import notice, print_json, working
 from seedbed.cli.guards import check_outputs
-from seedbed.cli.rows import Rows, expanded, local
+from seedbed.cli.rows import Rows, expanded, is_array_file, local
 from seedbed.core.errors import InputError
 from seedbed.core.wording import counted, listed
 
@@ -78,10 +78,12 @@ def canopy(
 
     Thresholds that are not given are chosen from the data.
     """
-    check_outputs(paths := expanded(files), [labels, membership, pairs], [model])
+    paths = expanded(files, labels, membership, pairs, model)
+    check_outputs(paths, [labels, membership, pairs], [model])
     from seedbed.canopy.custom import EDIT_DISTANCES
 
-    on_text, as_table = metric in ("text", *EDIT_DISTANCES), bool(column or standardize)
+    on_text = metric in ("text", *EDIT_DISTANCES)
+    as_table = bool(column or (standardize if is_array_file(paths[0]) else on_text))
     rows = Rows.read(paths, reading, scale, as_table, only=column or None, text=on_text)
     with working("making canopies"):
         import numpy as np

@@ -9,7 +9,7 @@ from seedbed.cli import options
 from seedbed.cli.console import notice, print_json, working
 from seedbed.cli.guards import check_outputs
 from seedbed.cli.options import Reading, table_output, with_reading
-from seedbed.cli.rows import Rows, expanded, local
+from seedbed.cli.rows import Rows, expanded, is_array_file, local
 from seedbed.core.errors import InputError
 from seedbed.core.wording import counted
 
@@ -121,8 +121,10 @@ def glrm(
     reading: Reading,
 ) -> None:
     """Fit a low rank model, to embed a table's rows and fill its gaps."""
-    check_outputs(paths := expanded(files), [embedding, filled, archetypes], [model, report])
-    rows = Rows.read(paths, reading, scale, as_table=True)
+    paths = expanded(files, embedding, filled, archetypes, model, report)
+    check_outputs(paths, [embedding, filled, archetypes], [model, report])
+    by_name = bool(filled) or any("=" in word for word in loss or ())
+    rows = Rows.read(paths, reading, scale, as_table=by_name or is_array_file(paths[0]))
     _check_fillable(filled, rows)
 
     from seedbed.estimators.glrm import GLRM

@@ -9,7 +9,15 @@ from typer import Option
 
 from seedbed.cli import options
 from seedbed.cli.console import notice, print_json, working
-from seedbed.cli.rows import Rows, check_paths, expanded, is_array_file, local, write_array
+from seedbed.cli.rows import (
+    Rows,
+    are_unnamed,
+    check_paths,
+    expanded,
+    is_array_file,
+    local,
+    write_array,
+)
 from seedbed.core.errors import InputError
 
 EXAMPLES = """
@@ -90,9 +98,9 @@ def kmeans(
 ) -> None:
     """Cluster the rows of files with k-means, and say what sets each cluster apart."""
     held_out = held_out_share(validation)
-    paths, others = expanded(files), []
+    paths, others = expanded(files, labels, centers, model, report, checkpoint), []
     if validation and held_out is None:
-        others = expanded([Path(validation)])
+        others = expanded([Path(validation)], labels, centers, model, report, checkpoint)
     check_paths(
         [*paths, user_points, fixed_centers, *others], [labels, centers], model, report, checkpoint
     )
@@ -106,7 +114,8 @@ def kmeans(
             raise InputError(f"{flag} needs a number of clusters; give one with -k N")
         if init != "auto":
             notice("-k auto makes its own starts, so --init has no effect")
-    rows = Rows.read(paths, reading, scale)
+    as_table = _names_columns(paths[0], weight or [], [user_points, fixed_centers])
+    rows = Rows.read(paths, reading, scale, as_table)
 
     from seedbed import KMeans
 
@@ -170,6 +179,21 @@ def held_out_share(validation: str | None) -> float | None:
             f"--validation must be a file or a share between 0 and 1; got {validation}"
         )
     return share
+
+
+def _names_columns(first: Path, weights: list[str], points: list[Path | None]) -> bool:
+    """Whether the options speak of a Parquet file's own columns, and so not of an embedding."""
+    from seedbed.tables.files import format_of
+    from seedbed.tables.formats import READERS, read_parquet
+    from seedbed.tables.reading import read_source
+
+    if READERS.get(format_of(first)) is not read_parquet:
+        return False
+    names = [pair.rpartition("=")[0] for pair in weights]
+    for path in points:
+        if path and path.is_file() and not is_array_file(path):
+            names += read_source(path, only=()).header
+    return bool(names) and not are_unnamed(names)
 
 
 def _points(path: Path | None, rows: Rows, reading: options.Reading) -> Any:
@@ -247,7 +271,8 @@ def _write_labels(path: Path, model: Any, parts: list[tuple[Any, Any]], rows: Ro
 
     labels = [model.labels_, *(model.predict(X) for _, X in parts[1:])]
     # Without size limits they are the nearest centres, and a cluster need not be sent them.
-    given = [None] * len(parts) if rows.scale.scheduler else labels
+    are_nearest = model.min_size is model.max_size is None
+    given = [None] * len(parts) if rows.scale.scheduler and are_nearest else labels
 
     def distances() -> Any:
         return in_order([model.distances(X, of) for (_, X), of in zip(parts, given, strict=True)])

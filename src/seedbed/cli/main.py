@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours, and a fifth of a short run would go on collecting
         gc.set_threshold(500_000)
         atexit.register(gc.freeze)
+        # Unwinding removes half-written outputs, and the working copy that a cluster was given.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,

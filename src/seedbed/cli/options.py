@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from seedbed.tables.reading import Source
     from seedbed.tables.scanned.series import Scan
 
-_MOST_NOTICES, _PATIENCE = 10, "10s"
+_MOST_NOTICES, _PATIENCE = 10, "3s"
 
 File = Annotated[
     Path,
@@ -133,7 +133,7 @@ class Scale:
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
-        if self.scheduler is None:
+        if not self.scheduler:
             yield
             return
         try:

@@ -38,7 +38,7 @@ def predict(
     reading: options.Reading,
 ) -> None:
     """Put new rows in a saved model's clusters or canopies, or embed and fill them."""
-    paths = expanded(files)
+    paths = expanded(files, labels, embedding, filled)
     check_paths([model, *paths], [labels], embedding, filled)
     check_outputs([], [embedding, filled])
     with working(f"reading {model}"):

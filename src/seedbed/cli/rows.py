@@ -25,10 +25,13 @@ _UNASKED = 2
 _BLOCKS_AT_ONCE = 16
 
 
-def expanded(files: list[Path]) -> list[Path]:
-    """Folders and patterns as their files."""
-    from seedbed.tables.scanned.paths import files_named, natural
+def expanded(files: list[Path], *outputs: Path | None) -> list[Path]:
+    """Folders and patterns as their files. The next run would read an output that is among them."""
+    from seedbed.tables.scanned.paths import files_named, natural, would_include
 
+    for where, output in itertools.product(files, filter(None, outputs)):
+        if would_include(where, output):
+            raise InputError(f"{output} would be among the inputs, {where}; write it elsewhere")
     if _is_shell_order([str(file) for file in files]):
         for a, b in itertools.pairwise(files):
             if natural(a) > natural(b) and re.sub(r"\d", "", str(a)) == re.sub(r"\d", "", str(b)):
@@ -47,7 +50,7 @@ def is_array_file(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() == ".npy"
 
 
-def _are_unnamed(names: Any) -> bool:
+def are_unnamed(names: Any) -> bool:
     return bool(names) and all(re.fullmatch(r"C\d+", str(name)) for name in names)
 
 
@@ -150,10 +153,10 @@ class Rows:
         as_table: bool = False,
         **choices: Any,
     ) -> "Rows":
-        """Without a `scale`, the rows are held in memory. `as_table` is for .npy files."""
+        """Without a `scale`, the rows are held in memory. `as_table` is as for `scan_files`."""
         paths = files if isinstance(files, list) else [files]
         name = _name_of(paths)
-        as_table = as_table or _are_unnamed(choices.get("only"))
+        as_table = as_table or are_unnamed(choices.get("only"))
         with _importing_meanwhile(paths[0]):
             streamed = scale is not None and _must_stream(paths, scale)
             if not (streamed or paths[1:] or reading.gives_array(paths[0], as_table, **choices)):
@@ -225,7 +228,7 @@ class Rows:
         encoding = getattr(model._space, "encoding", None)
         rows = cls.read_like(encoding, model, paths, reading, scale)
         if encoding is not None:
-            if rows.source and _are_unnamed(rows.source.header):
+            if rows.source and are_unnamed(rows.source.header):
                 _check_width(model._space, rows, reading)
             rows.X = model._space.prepare(rows.opened(rows.X, model.n_jobs))
         return rows

@@ -12,11 +12,18 @@ from seedbed.core.wording import listed
 from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.space import Prepared
 from seedbed.tables.columns import UNSEEN
-from seedbed.tables.encoding import Encoded, LearntParts, NewParts
+from seedbed.tables.encoding import Encoded, Encoding, LearntParts, NewParts
 from seedbed.tables.kinds import is_parted_table
+from seedbed.tables.learning import NothingUsable
 from seedbed.tables.roles import has_telling_name
 from seedbed.tables.surveys import by_part, placing_rows
-from seedbed.tables.vectors import ROWS_JUDGED_BY, embedding_in, may_hold_lists, vectors_of
+from seedbed.tables.vectors import (
+    ROWS_JUDGED_BY,
+    embeddings_in,
+    may_hold_lists,
+    the_one,
+    vectors_of,
+)
 
 if TYPE_CHECKING:
     from seedbed.estimators.table_space import TableSpace
@@ -104,19 +111,29 @@ def _vectors(part: Part, name: Any, width: int) -> np.ndarray:
 
 
 def embedding_or_table(X: Any, fitting: bool) -> Any:
-    """A table that has an embedding stands for that array. `X` can be a runner."""
+    """A table with an embedding and nothing else to use stands for that array. It can be a runner."""
     top = X
     if parted := is_parted_table(X):
         if not any(map(may_hold_lists, X.sample.dtypes)):
             return X
         top = rows_at(X, np.arange(min(ROWS_JUDGED_BY, X.heights[0])))
-    if not (found := embedding_in(top)):
-        return X
-    names = getattr(top, "column_names", top.columns)
-    if fitting and (others := [n for n in names if n != found[0] and not has_telling_name(n)]):
-        message = f"clustering the embedding {found[0]!r} alone, and not {listed(others)}"
+    found = embeddings_in(top)
+    if found and fitting and _has_more_to_use(X, getattr(top, "column_names", top.columns)):
+        message = f"left out the embedding {listed(found)}; to cluster one, give that column alone"
         warnings.warn(message, stacklevel=4)
-    return X.mapped(_vectors, *found) if parted else vectors_of(X, *found, "row {}".format)
+        return X
+    if not (one := the_one(found)):
+        return X
+    return X.mapped(_vectors, *one) if parted else vectors_of(X, *one, "row {}".format)
+
+
+def _has_more_to_use(X: Any, names: Any) -> bool:
+    learn: Any = Encoding.learn_parts if is_parted_table(X) else Encoding.learn
+    try:
+        learn(X, ignore=[name for name in names if has_telling_name(name)])
+    except NothingUsable:
+        return False
+    return True
 
 
 def _pick(part: Part, rows: np.ndarray) -> pd.DataFrame:

@@ -37,9 +37,7 @@ class TextReader:
             data += run
             if size and _count_lines(data) > (self._dialect.skip or 0) + TOP_ROWS:
                 break
-        top = self._top
-        if top is None or not data.startswith(top.text):
-            top = read_top(data, self._dialect)
+        top = self._top_of(data)
         start, above = len(top.text), 0
 
         def cells(block: bytes, last: bool) -> Cells:
@@ -65,6 +63,15 @@ class TextReader:
             raise NoRows("it has a header but no rows")
         self._top = self._top or top
         yield cells(data, last=True)
+
+    def _top_of(self, data: bytes) -> Top:
+        top, dialect = self._top, self._dialect
+        if top and data.startswith(top.text):
+            return top
+        # Under another title, the few rows of a small file could suggest another separator.
+        if top and any(top.header) and b"\n" + top.text.splitlines()[-1] in data:
+            dialect = dialect._replace(sep=top.separator)
+        return read_top(data, dialect)
 
 
 def _count_lines(data: bytes) -> int:

@@ -11,7 +11,7 @@ import pandas as pd
 from seedbed.core.errors import InputError
 from seedbed.tables.cells import Typist, text_or_gap
 from seedbed.tables.frames import as_text, label_of, to_series
-from seedbed.tables.names import folded
+from seedbed.tables.names import folded, unmarked
 
 #: Codes for a cell without a value, and for one whose level the training rows did not have.
 GAP, UNSEEN = -1, -2
@@ -60,7 +60,9 @@ class Column:
         places, values = pd.factorize(series)
         labels = [label_of(value) for value in values.tolist()]
         code_of = self._code_of
-        found = [code_of.get(label, code_of.get(label.strip(), UNSEEN)) for label in labels]
+        found = [
+            code_of.get(label, code_of.get(unmarked(label).strip(), UNSEEN)) for label in labels
+        ]
         if UNSEEN in found:
             meant = text_or_gap(as_text(pd.Series(labels, dtype=object))).to_pylist()
             for place, label in enumerate(meant):

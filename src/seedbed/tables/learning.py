@@ -28,6 +28,10 @@ Asking = Generator[Callable[[Stretch], Any], Any, T]
 _MOST_HASHES = 1 << 20
 
 
+class NothingUsable(InputError):
+    """Every column is left out."""
+
+
 class Learnt(NamedTuple):
     column: Column
     code_of: dict[Any, int] | None = None  #: for each value as it stands in the table
@@ -99,7 +103,7 @@ class Wishes:
         }
         if not used:
             why = ", ".join(f"{name!r} ({why})" for name, why in list(reasons.items())[:8])
-            raise InputError(f"the table has no usable column; left out were {why}")
+            raise NothingUsable(f"the table has no usable column; left out were {why}")
         return used, reasons
 
 

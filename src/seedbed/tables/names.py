@@ -9,10 +9,14 @@ from seedbed.core.errors import InputError
 from seedbed.core.wording import listed
 
 
+def unmarked(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it."""
+    return text[1:] if text[:1] == "'" and text[1:].lstrip().startswith((*"=+-@",)) else text
+
+
 def folded(text: Any) -> str:
     """What is left of a name or label without the differences that typing makes."""
-    plain = " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
-    plain = plain[1:] if plain.startswith(("'=", "'+", "'-", "'@")) else plain  # marked as text
+    plain = " ".join(unicodedata.normalize("NFKC", unmarked(str(text))).casefold().split())
     return plain.rstrip(".") or plain
 
 

@@ -29,15 +29,21 @@ def _lists(cells: Any) -> Any:
     return cells.cast(cells.type.storage_type) if hasattr(cells.type, "storage_type") else cells
 
 
-def find_embedding(tops: Mapping[Any, Any], alone: bool) -> tuple[Any, int] | None:
-    """The name and length of the embedding among these lists of numbers, by their top cells."""
+def find_embeddings(tops: Mapping[Any, Any], width: int) -> dict[Any, int]:
+    """Their lengths, by the top cells of the lists of numbers in a table of `width` columns."""
     found = {}
     for name, cells in tops.items():
         lengths = np.asarray(pc.list_value_length(_lists(cells)).drop_null())
         usual = int(np.median(lengths)) if len(lengths) else 0
-        named = alone or _NAME.search(str(name))
-        if usual >= (1 if named else _LEAST_LENGTH) and (lengths == usual).mean() > 0.5:
+        named = width == 1 or _NAME.search(str(name))
+        if (usual >= _LEAST_LENGTH or (named and usual >= width)) and (
+            lengths == usual
+        ).mean() > 0.5:
             found[name] = usual
+    return found
+
+
+def the_one(found: Mapping[Any, int]) -> tuple[Any, int] | None:
     if len(found) > 1:
         raise InputError(f"columns {listed(found)} are all embeddings; ignore all but one")
     return next(iter(found.items()), None)
@@ -58,8 +64,8 @@ def as_matrix(name: Any, cells: Any, width: int, name_row: Callable[[int], str])
     return values.to_numpy().reshape(-1, width)
 
 
-def embedding_in(table: Any) -> tuple[Any, int] | None:
-    """As `find_embedding`, for a pandas, polars or Arrow table."""
+def embeddings_in(table: Any) -> dict[Any, int]:
+    """As `find_embeddings`, for a pandas, polars or Arrow table."""
     if hasattr(table, "iloc"):
         places = (at for at, dtype in enumerate(table.dtypes.tolist()) if may_hold_lists(dtype))
         tops = {table.columns[at]: _top_as_lists(table.iloc[:ROWS_JUDGED_BY, at]) for at in places}
@@ -67,7 +73,7 @@ def embedding_in(table: Any) -> tuple[Any, int] | None:
         top = pa.table(table)[:ROWS_JUDGED_BY]
         tops = dict(zip(top.column_names, top.columns, strict=True))
     tops = {name: top for name, top in tops.items() if top is not None and is_number_list(top.type)}
-    return find_embedding(tops, alone=len(table.columns) == 1)
+    return find_embeddings(tops, len(table.columns))
 
 
 def may_hold_lists(dtype: Any) -> bool:

@@ -23,7 +23,7 @@ from seedbed.tables.outputs import table_format, whole_file
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 #: What a spreadsheet would run: any formula, or a sign and then a function or another program.
-_FORMULA = r"(?s)^([\t\r\n]*(=.|[-+@].*([A-Za-z0-9_]\(|\|.*!)))"
+_FORMULA = r"(?s)^([\t\r\n]*(=.|[-+@].*([A-Za-z_][A-Za-z0-9_.]*\(|\|.*!)))"
 
 
 def check_room(path: str | os.PathLike[str], height: int, width: int) -> None:

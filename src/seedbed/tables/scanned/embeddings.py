@@ -17,13 +17,21 @@ from seedbed.tables.scanned.arrays import ArrayScan
 from seedbed.tables.scanned.paths import Watched
 from seedbed.tables.scanned.raw import Raw
 from seedbed.tables.scanned.spill import Spill
-from seedbed.tables.vectors import ROWS_JUDGED_BY, as_matrix, find_embedding, is_number_list
+from seedbed.tables.vectors import (
+    ROWS_JUDGED_BY,
+    as_matrix,
+    find_embeddings,
+    is_number_list,
+    the_one,
+)
 
 #: Each decodes a block at a time, so this bounds the memory.
 _MOST_THREADS = 4
 
 
-def embedding_of(paths: list[Path], **choices: Any) -> tuple[str, int] | None:
+def embedding_of(
+    paths: list[Path], only_alone: bool = False, **choices: Any
+) -> tuple[str, int] | None:
     """The name and length of the embedding among the columns that `choices` pick."""
     for file in map(Watched, paths):
         with file.reading(), parquet.opened(file) as reader:
@@ -31,10 +39,11 @@ def embedding_of(paths: list[Path], **choices: Any) -> tuple[str, int] | None:
                 continue
             schema = reader.schema_arrow
             wanted = [schema[at] for at in Picks(schema.names, "it", **choices).wanted]
-            if not (names := [field.name for field in wanted if is_number_list(field.type)]):
+            names = [field.name for field in wanted if is_number_list(field.type)]
+            if not names or (only_alone and wanted[1:]):
                 return None
             top = next(reader.iter_batches(ROWS_JUDGED_BY, columns=names))
-            return find_embedding({name: top[name] for name in names}, len(wanted) == 1)
+            return the_one(find_embeddings({name: top[name] for name in names}, len(wanted)))
     return None
 
 

@@ -1,6 +1,7 @@
 """Which files a pattern names, and whether one has changed since."""
 
 import contextlib
+import fnmatch
 import glob
 import os
 import re
@@ -12,6 +13,9 @@ from typing import Any, BinaryIO
 from seedbed.core.errors import InputError
 from seedbed.tables.reading import reading
 
+#: Writers of shards leave markers and checksums beside them.
+_HIDDEN = ".", "_"
+
 
 def natural(path: Path) -> tuple[list[Any], str]:
     runs = re.split(r"(\d+)", str(path))
@@ -19,9 +23,26 @@ def natural(path: Path) -> tuple[list[Any], str]:
 
 
 def _within(folder: Path) -> list[Path]:
-    """Writers of shards leave markers and checksums beside them, named with _ or a dot."""
-    found = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
+    found = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
     return [each for path in found for each in (_within(path) if path.is_dir() else [path])]
+
+
+def _is_pattern(path: Path) -> bool:
+    return not path.exists() and glob.escape(str(path)) != str(path)
+
+
+def would_include(where: Path, file: Path) -> bool:
+    """Whether a folder or a pattern would take in this file, which need not exist yet."""
+    where, file = Path(os.path.expanduser(where)), file.parent.resolve() / file.name
+    if where.is_dir():
+        inside = file.is_relative_to(top := where.resolve())
+        return inside and not any(part.startswith(_HIDDEN) for part in file.relative_to(top).parts)
+    if not (_is_pattern(where) and fnmatch.fnmatch(file.name, where.name)):
+        return False
+    folders = Path.cwd() / (where if where.name == "**" else where.parent)
+    return any(
+        Path(each).resolve() == file.parent for each in glob.glob(str(folders), recursive=True)
+    )
 
 
 def files_named(where: Any) -> list[Path]:
@@ -35,7 +56,7 @@ def files_named(where: Any) -> list[Path]:
         with reading(path):
             if path.is_dir():
                 found = _within(path)
-            elif path.exists() or glob.escape(str(path)) == str(path):
+            elif not _is_pattern(path):
                 found = [path]
             else:
                 found = [Path(name) for name in glob.glob(str(path), recursive=True)]

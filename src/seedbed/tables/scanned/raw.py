@@ -1,6 +1,6 @@
 """The cells of many files as they were written, in blocks with the first file's columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +31,10 @@ class Block(NamedTuple):
 
 
 class Raw:
-    def __init__(self, files: list[Watched], dialect: Dialect) -> None:
+    def __init__(self, files: list[Watched], dialect: Dialect, levels: Iterable[str] = ()) -> None:
         self._files, self._dialect = files, dialect
+        #: Words such as Average that started rows of data, and rows that were taken for totals.
+        self.levels, self.totals = set(levels), set[str]()
         self._text = TextReader(dialect, series.BLOCK_BYTES)
         self.header, self.types, self.notes = list[str](), list[Any](), dict[str, None]()
         self.separator: str | None = None
@@ -62,7 +64,7 @@ class Raw:
 
     def _blocks(self) -> Iterator[Block]:
         for number, file in enumerate(self._files):
-            margins, notes = Margins(), []
+            margins, notes = Margins(self.levels), []
             for found in self._cells(file):
                 if not found.columns or not (height := len(found.columns[0])):
                     continue
@@ -75,6 +77,7 @@ class Raw:
                     kept = np.bincount(rows, minlength=height) > 0
                 self._heights[number] += height
                 yield Block([found.columns[place] for place in order], kept, [file])
+            self.totals |= margins.totals
             for note in (*notes, *margins.notes):
                 if len(self._files) > 1 and note.startswith("skipped "):
                     note += f" ({file.name})"

@@ -48,7 +48,7 @@ def scan_files(
     as_table: bool = False,
     **choices: Any,
 ) -> Scan:
-    """`as_table` is for .npy files, and `choices` are as for `read_source`."""
+    """`as_table` says that named columns are wanted, and not an array. `choices` are as for `read_source`."""
     read = READERS.get(format_of(paths[0]))
     for path in paths:
         if READERS.get(format_of(path)) is not read:
@@ -62,7 +62,8 @@ def scan_files(
 
 def gives_array(paths: list[Path], as_table: bool, **choices: Any) -> bool:
     """With columns picked out, a .npy file is read as a table so that they keep their names."""
-    read = READERS.get(format_of(paths[0]))
+    read, as_table = READERS.get(format_of(paths[0])), as_table or bool(choices["categorical"])
     if read is read_array:
-        return not (as_table or choices["ignore"] or choices["categorical"])
-    return read is read_parquet and embedding_of(paths, **choices) is not None
+        return not (as_table or choices["ignore"])
+    found = read is read_parquet and embedding_of(paths, as_table, **choices)
+    return bool(found)

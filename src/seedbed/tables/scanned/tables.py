@@ -37,16 +37,11 @@ class TableScan(Scan):
         **choices: Any,
     ) -> None:
         files = [Watched(path) for path in paths]
-        self._raw, self._spill, self._threads = Raw(files, dialect), Spill(), Threads()
         self._forms: dict[str, Any] = {"decimal": decimal, "dates": dates}
-        # For each column that is not empty: its plain types, or None, and a block with each.
-        self._seen: dict[int, dict[Any, Stored]] = {}
-        self._blocks, self._rows_read = list[Stored](), 0
-        for block in self._raw.blocks():
-            if not self._blocks:
-                self._picks = Picks(self._raw.header, str(block.files[0].name), **choices)
-                self._forms["separator"] = self._raw.separator
-            self._store(block)
+        self._threads = Threads()
+        self._parse(Raw(files, dialect), choices)
+        if self._raw.totals & self._raw.levels:  # a later file showed that they were data
+            self._parse(Raw(files, dialect, self._raw.levels), choices)
         super().__init__(files, self._blocks)
         picks = self._picks
         places = [at for at in picks.wanted if picks.header[at].strip() or at in self._seen]
@@ -63,6 +58,17 @@ class TableScan(Scan):
         }
         self.sample.attrs |= {"notes": self.notes, TYPED: texts}
         pa.default_memory_pool().release_unused()
+
+    def _parse(self, raw: Raw, choices: dict[str, Any]) -> None:
+        self._raw, self._spill = raw, Spill()
+        # For each column that is not empty: its plain types, or None, and a block with each.
+        self._seen: dict[int, dict[Any, Stored]] = {}
+        self._blocks, self._rows_read = list[Stored](), 0
+        for block in raw.blocks():
+            if not self._blocks:
+                self._picks = Picks(raw.header, str(block.files[0].name), **choices)
+                self._forms["separator"] = raw.separator
+            self._store(block)
 
     def _each(self, task: Any, places: Any, height: int) -> dict[int, Any]:
         calls = [(place,) for place in places]
