@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from seedbed import InputError, read_table, scan
+from seedbed import InputError, KMeans, read_table, scan
 from seedbed.tables import blocks
 from seedbed.tables.scanned import series
 
@@ -69,6 +69,32 @@ def test_types_that_show_late(tmp_path, name, saving):
     customers().to_csv(path := tmp_path / name, index=False, **saving)
     expected = read_table(path)
     assert assert_scanned(path, expected).whole().attrs == expected.attrs
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_many_columns_of_numbers(tmp_path, mixed):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(5, 1, (600, 80)).round(3)).add_prefix("x")
+    if mixed:
+        table[table.columns[1::2]] = random.integers(9, size=(600, 40))
+        table.insert(7, "kind", random.choice(["a", "b"], 600))
+        table = table.astype(object).assign(fixed=0.1, store_id=np.arange(600) % 3)
+        table.iloc[:300, 0] = table.iloc[-1, 1] = None
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    source = assert_scanned(path, table := read_table(path))
+    weights = random.integers(3, size=600)
+    whole, streamed = (
+        KMeans(3, init=table[-4:-1], standardize=True, memory_limit="1MB").fit(X, None, weights)
+        for X in (table, source)
+    )
+    assert np.array_equal(streamed.labels_, whole.labels_)
+    assert str(streamed.summary()) == str(whole.summary())
+    np.testing.assert_allclose(whole.transform(source), streamed.transform(table.iloc[:, ::-1]))
+    table.loc[400, "x2"] = np.inf
+    table.to_csv(path, index=False)
+    for call in (whole.predict, streamed.fit):
+        with pytest.raises(InputError, match="'x2' has infinity in data row 401 of"):
+            call(scan(path))
 
 
 def test_choices_and_margins(tmp_path):

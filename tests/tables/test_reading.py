@@ -2,6 +2,7 @@ import bz2
 import datetime
 import gzip
 import io
+import json
 import lzma
 import zipfile
 
@@ -13,6 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedbed import InputError, read_table
+from seedbed.tables import formats
+from seedbed.tables.files import Dialect
 
 CLEAN = """name,spend,joined,plan,active,zip
 Zoë,1234.5,2024-01-02,basic,true,01234
@@ -271,3 +274,24 @@ def test_units_in_a_workbook(tmp_path):
     table = read_table(tmp_path / "t.xlsx")
     assert table.to_numpy().tolist() == [[1.125, 2], [3.375, 4]]
     assert "units" in table.attrs["notes"][-1]
+
+
+def test_json_lines_read_quickly_are_those_read_one_by_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "_TOP_BYTES", 10)
+    pools = [[1, 2, None], [1, 2.0], [0.5, 3, float("nan")], [2**53 + 1, 1], [2**70], [True, None]]
+    pools += [["2024-01-02T10:00:00Z", None], ["a", "", "é\n"], [1, "a"], [None, [1]], [None]]
+    random, path = np.random.default_rng(0), tmp_path / "t.jsonl"
+    for _ in range(150):
+        chosen = {f"c{n}": pools[n] for n in random.choice(len(pools), 3)}
+        records = [
+            {
+                name: pool[random.integers(len(pool))]
+                for name, pool in chosen.items()
+                if random.random() < 0.7
+            }
+            for _ in range(6)
+        ]
+        path.write_text("\n".join(map(json.dumps, records)))
+        (listed := tmp_path / "t.json").write_text(json.dumps(records))
+        ours, theirs = (formats.read_json_lines(each, Dialect()) for each in (path, listed))
+        assert (ours.header, ours.columns) == (theirs.header, theirs.columns)

@@ -11,10 +11,11 @@ import pandas as pd
 from seedbed.core.wording import listed
 from seedbed.engine.parts import Part, Runner
 from seedbed.estimators.space import Prepared
-from seedbed.tables.columns import UNSEEN
+from seedbed.tables.columns import UNSEEN, number_block
 from seedbed.tables.encoding import Encoded, Encoding, LearntParts, NewParts
 from seedbed.tables.kinds import is_parted_table
 from seedbed.tables.learning import NothingUsable
+from seedbed.tables.names import find_columns
 from seedbed.tables.roles import has_telling_name
 from seedbed.tables.surveys import by_part, placing_rows
 from seedbed.tables.vectors import (
@@ -40,7 +41,18 @@ class PreparedParts(Prepared):
 
 
 def _matrix(part: Part, space: "TableSpace", encode: Encode, dtype: Any) -> Any:
+    if (rows := _plain(part, space)) is not None:
+        return np.ascontiguousarray(rows, dtype)
     return space._matrix(encode(part), part.threads, space.sparse).astype(dtype, copy=False)
+
+
+def _plain(part: Part, space: "TableSpace") -> np.ndarray | None:
+    """The part's numbers, if they need no encoding."""
+    if not space.numbers_only:
+        return None
+    frame, names = part.rows(), space.encoding.names
+    places, block = number_block(frame, find_columns(names, frame.columns.tolist()))
+    return block if len(places) == len(names) and not np.isnan(block).any() else None
 
 
 def named_rows(part: Part, space: "TableSpace") -> pd.DataFrame:
@@ -48,6 +60,8 @@ def named_rows(part: Part, space: "TableSpace") -> pd.DataFrame:
 
 
 def _count(part: Part, space: "TableSpace", encode: Encode) -> tuple[np.ndarray, np.ndarray]:
+    if (rows := _plain(part, space)) is not None:
+        return np.zeros(rows.shape[1], int), np.zeros(0, int)
     encoded = encode(part)
     gaps = [np.count_nonzero(mask) for mask in space.encoding.gap_masks(encoded)]
     return np.array(gaps), np.count_nonzero(encoded.codes == UNSEEN, axis=0)
@@ -111,7 +125,7 @@ def _vectors(part: Part, name: Any, width: int) -> np.ndarray:
 
 
 def embedding_or_table(X: Any, fitting: bool) -> Any:
-    """A table with an embedding and nothing else to use stands for that array. It can be a runner."""
+    """A table with an embedding and nothing else to use stands for that array."""
     top = X
     if parted := is_parted_table(X):
         if not any(map(may_hold_lists, X.sample.dtypes)):

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,8 @@ from seedbed.tables.names import folded, unmarked
 #: Codes for a cell without a value, and for one whose level the training rows did not have.
 GAP, UNSEEN = -1, -2
 _LARGEST = 1e140
+#: From this many, columns of numbers are handled together: each has a cost in every part.
+WIDE = 32
 _TRUTHS = {"false": 0, "no": 0, "": 0, "true": 1, "yes": 1, "1": 1}  # "" is what is left of 0
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
 
@@ -128,6 +131,25 @@ def kind_of(series: pd.Series) -> str:
     return kinds.get(dtype.kind, "text")
 
 
+def number_block(frame: pd.DataFrame, places: Iterable[int]) -> tuple[list[int], np.ndarray]:
+    """Which of these columns can be read as one array, and that array. None can if they are few."""
+    if frame.shape[1] >= WIDE:
+        dtypes = frame.dtypes.tolist()
+        places = [
+            at for at in places if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "fiu"
+        ]
+        if len(places) >= WIDE and len(frame):
+            whole = places == list(range(len(dtypes)))
+            block = (frame if whole else frame.iloc[:, places]).to_numpy(np.float64)
+            if not _is_too_large(block):  # `as_numbers` names the cell
+                return places, block
+    return [], np.empty((len(frame), 0))
+
+
+def _is_too_large(numbers: np.ndarray) -> bool:
+    return max(np.fmax.reduce(numbers, None), -np.fmin.reduce(numbers, None)) > _LARGEST
+
+
 def as_numbers(name: Any, series: pd.Series, kind: str) -> np.ndarray:
     if kind in _MICROSECONDS:
         if kind == "date":
@@ -135,7 +157,7 @@ def as_numbers(name: Any, series: pd.Series, kind: str) -> np.ndarray:
         ticks = series.to_numpy("M8[us]" if kind == "date" else "m8[us]")
         return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / _MICROSECONDS[kind])
     numbers = series.to_numpy(np.float64, na_value=np.nan)
-    if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > _LARGEST:
+    if len(numbers) and _is_too_large(numbers):
         row = int((np.abs(numbers) > _LARGEST).argmax())
         what = "infinity" if np.isinf(numbers[row]) else f"{numbers[row]:g}, beyond {_LARGEST:g},"
         raise InputError(f"column {name!r} has {what} in the row with index {series.index[row]}")

@@ -11,7 +11,7 @@ from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 from seedbed.engine.parts import Part, Runner
 from seedbed.tables.cells import Typist
-from seedbed.tables.columns import GAP, UNSEEN, Column
+from seedbed.tables.columns import GAP, UNSEEN, Column, number_block
 from seedbed.tables.frames import as_frame, as_text, like
 from seedbed.tables.learning import Wishes, learn_in_memory
 from seedbed.tables.names import find_columns
@@ -89,29 +89,28 @@ class Encoding:
         """New rows, matched by column name and level label. Other columns are not looked at."""
         frame = as_frame(table)
         places = find_columns(self.names, frame.columns.tolist(), what)
-        series = [frame[frame.columns[place]] for place in places]
-        pairs = list(zip(self.columns, series, strict=True))
+        columns = list(zip(places, self.columns, strict=True))
+        plain, block = number_block(frame, (at for at, each in columns if each.kind == "number"))
+        values = dict(zip(plain, block.T, strict=True))
+        rest = [(at, each, frame[frame.columns[at]]) for at, each in columns if at not in values]
         typist = Typist(
             as_text(cells)
-            for each, cells in pairs
+            for _, each, cells in rest
             if not each.has_levels and cells.dtype.kind == "O"
         )
-        return self._gather(
-            [
-                column.codes(cells) if column.has_levels else column.numbers(cells, typist)
-                for column, cells in pairs
-            ],
-            Threads(1),
-        )
+        for place, each, cells in rest:
+            values[place] = each.codes(cells) if each.has_levels else each.numbers(cells, typist)
+        return self._gather([values[place] for place in places], Threads(1))
 
     def part_encoder(self, runner: Runner) -> "NewParts":
         """`encode` for these parts. Numbers and dates written as text are read one way in all."""
         sample = as_frame(runner.sample)
         places = find_columns(self.names, sample.columns.tolist())
+        dtypes = sample.dtypes.tolist()
         written = [
             place
             for place, column in zip(places, self.columns, strict=True)
-            if not column.has_levels and sample.dtypes.iloc[place].kind == "O"
+            if not column.has_levels and dtypes[place].kind == "O"
         ]
         return NewParts(self, spellings_of(runner, written, expected=True))
 

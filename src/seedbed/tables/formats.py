@@ -9,17 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seedbed.core.errors import InputError
 from seedbed.core.wording import listed
 from seedbed.tables.files import Cells, Dialect, utf8_runs
 from seedbed.tables.layout import TOP_ROWS, Layout, find_layout
 
+_TOP_BYTES = 1 << 14
+
 
 def _spelt(value: Any) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return "" if value is None else str(value)
+
+
+def _number_column(numbers: np.ndarray) -> Any:
+    whole = not ((numbers > np.floor(numbers)) | (np.abs(numbers) >= 2**53)).any()
+    column = pa.chunked_array([pa.array(numbers, from_pandas=True)])
+    return column.cast(pa.int64()) if whole else column
 
 
 def _column_of(values: Sequence[Any]) -> Any:
@@ -33,9 +42,7 @@ def _column_of(values: Sequence[Any]) -> Any:
     if types and types <= {int, float}:
         numbers = np.array(values, float)
         if not (np.abs(numbers) >= 2**53).any() or types == {float}:
-            whole = not ((numbers % 1 > 0) | (np.abs(numbers) >= 2**53)).any()
-            column = pa.chunked_array([pa.array(numbers, from_pandas=True)])
-            return column.cast(pa.int64()) if whole else column
+            return _number_column(numbers)
     return pa.chunked_array([[_spelt(value) or None for value in values]], pa.large_string())
 
 
@@ -72,11 +79,54 @@ def read_parquet(path: Path, dialect: Dialect) -> Cells:
     return Cells(table.columns, table.column_names, [])
 
 
+def _flat_records(data: bytes) -> Any:
+    """The quick way, if no column holds lists, mixed types or numbers too long for a float."""
+    from pyarrow import json
+
+    def parse(text: bytes, like: Any = ()) -> Any:
+        """Text stays text, where Arrow would take it for dates."""
+        texts = [(f.name, pa.string()) for f in like if f.type in (pa.string(), pa.timestamp("s"))]
+        options = json.ParseOptions(explicit_schema=pa.schema(texts))
+        return json.read_json(pa.BufferReader(text), parse_options=options)
+
+    try:
+        top = parse(data[: data.find(b"\n", _TOP_BYTES) + 1 or None]).schema
+        if any(pa.types.is_nested(field.type) for field in top):
+            return None
+        table = parse(data, top)
+        names = list(dict.fromkeys(top.names + table.column_names))
+        if pa.timestamp("s") in table.schema.types:
+            table = parse(data, table.schema)
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    columns = [_as_read(table[name]) for name in names]
+    return None if any(each is None for each in columns) else pa.table(columns, names=names)
+
+
+def _as_read(cells: Any) -> Any:
+    """What `_column_of` would give, or None if that takes the cells as they were written."""
+    if cells.type == pa.bool_():
+        return cells
+    if cells.type in (pa.string(), pa.null()):
+        cells = cells.cast(pa.large_string())
+        empty = pc.equal(cells, "")
+        return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+    if cells.type not in (pa.int64(), pa.float64()):
+        return None
+    numbers = cells.to_numpy()
+    if ((numbers >= 2**53) | (numbers <= -(2**53))).any():
+        return None
+    return cells if cells.type == pa.int64() else _number_column(numbers)
+
+
 def read_json_lines(path: Path, dialect: Dialect) -> Cells:
     import json
 
     notes: list[str] = []
     data = b"".join(utf8_runs(path, dialect.encoding, notes))
+    if (table := _flat_records(data)) is not None:
+        return Cells(table.columns, table.column_names, notes)
     records = json.loads(data) if data.lstrip().startswith(b"[") else []
     if not all(isinstance(record, dict) for record in records):
         raise InputError("it is a JSON list, but not of objects")

@@ -86,7 +86,7 @@ class Wishes:
                 column = dataclasses.replace(column, dtype=str(dtype))
             learnt, constant = Learnt(column, code_of), set(code_of.values()) <= {column.mode}
         else:
-            tally = yield methodcaller("moments")
+            tally = yield Stretch.moments
             freedom = tally.weight - 1 if tally.weight >= 2 else tally.weight or 1
             mean, deviation = float(tally.mean), float(np.sqrt(tally.squares / freedom))
             learnt = Learnt(Column(name, kind, tally.dtype, tally.gaps, note, mean, deviation))

@@ -12,12 +12,12 @@ import pandas as pd
 from seedbed.core.errors import InputError
 from seedbed.engine.parts import Each, Part, Runner
 from seedbed.tables.cells import Spelling, Typist
-from seedbed.tables.columns import kind_of
+from seedbed.tables.columns import kind_of, number_block
 from seedbed.tables.digests import Digest, chance_among, decide
 from seedbed.tables.frames import as_text, to_series
 from seedbed.tables.kinds import TYPED
 from seedbed.tables.learning import Learnt, Wishes, holds_lists
-from seedbed.tables.tallies import Stretch
+from seedbed.tables.tallies import Stretch, moments_of
 
 _ROW = "the row with index"
 
@@ -30,8 +30,8 @@ class Recipe(NamedTuple):
     spelling: Spelling | None = None
     code_of: dict[Any, int] | None = None
 
-    def stretch(self, columns: list[pd.Series], weights: np.ndarray | None = None) -> Stretch:
-        cells, spelling = columns[self.place], self.spelling
+    def stretch(self, cells: pd.Series, weights: np.ndarray | None = None) -> Stretch:
+        spelling = self.spelling
         if spelling is None and kind_of(cells) == "text" != self.kind:
             # A gap can make objects of booleans.
             spelling = Spelling("text" if self.kind == "category" else self.kind)
@@ -41,10 +41,6 @@ class Recipe(NamedTuple):
 def numbered(part: Part) -> pd.DataFrame:
     """The part's table, indexed by the rows' numbers among all rows."""
     return part.rows().set_axis(pd.RangeIndex(part.first, part.first + part.height))
-
-
-def _columns(part: Part) -> list[pd.Series]:
-    return [cells for _, cells in numbered(part).items()]
 
 
 def retyped(cells: pd.Series, how: Spelling) -> pd.Series:
@@ -104,19 +100,52 @@ def spellings_of(
     return decide(digests, runner.sample.columns.tolist(), runner.place, as_text, expected)
 
 
+def _by_recipe(
+    part: Part,
+    recipes: Collection[Recipe],
+    task: Callable[[Recipe, pd.Series], Any],
+    amounts: Iterable[Recipe],
+    together: Callable[[np.ndarray, list[Any]], Iterable[Any]],
+) -> list[Any]:
+    """`together` does the task for the block of those `amounts` that are numbers already."""
+    frame = numbered(part)
+    places, block = number_block(frame, (each.place for each in amounts if each.kind == "number"))
+    dtypes = frame.dtypes.tolist()
+    done = dict(zip(places, together(block, [dtypes[at] for at in places]), strict=True))
+    rest = [(each, frame.iloc[:, each.place]) for each in recipes if each.place not in done]
+    answers = _by_column(part, lambda pair: task(*pair), rest)
+    done |= {each.place: answer for (each, _), answer in zip(rest, answers, strict=True)}
+    return [done[each.place] for each in recipes]
+
+
 def _tallies(part: Part, asked: Mapping[Recipe, Any], weights: Any) -> list[Any]:
-    columns = _columns(part)
-    return _by_column(part, lambda recipe: asked[recipe](recipe.stretch(columns, weights)), asked)
+    return _by_recipe(
+        part,
+        asked,
+        lambda recipe, cells: asked[recipe](recipe.stretch(cells, weights)),
+        (recipe for recipe, question in asked.items() if question is Stretch.moments),
+        lambda block, dtypes: moments_of(block, dtypes, weights),
+    )
 
 
 def values_of(part: Part, recipes: list[Recipe]) -> list[np.ndarray]:
-    columns = _columns(part)
-    return _by_column(part, lambda recipe: recipe.stretch(columns).values(recipe.code_of), recipes)
+    return _by_recipe(
+        part,
+        recipes,
+        lambda recipe, cells: recipe.stretch(cells).values(recipe.code_of),
+        (recipe for recipe in recipes if recipe.code_of is None),
+        lambda block, _: block.T,
+    )
 
 
 def gaps_of(part: Part, recipes: list[Recipe]) -> list[np.ndarray]:
-    columns = _columns(part)
-    return [np.asarray(recipe.stretch(columns).series.array.isna()) for recipe in recipes]
+    return _by_recipe(
+        part,
+        recipes,
+        lambda recipe, cells: np.asarray(recipe.stretch(cells).series.array.isna()),
+        recipes,
+        lambda block, _: np.isnan(block).T,
+    )
 
 
 def learn_over_parts(

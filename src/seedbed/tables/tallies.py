@@ -31,6 +31,31 @@ class Moments(NamedTuple):
         return Moments(dtype, *counts, weight, self.mean + shift * share, squares)
 
 
+def moments_of(block: np.ndarray, dtypes: list[Any], weights: np.ndarray | None) -> list[Moments]:
+    """Of each column, in which NaN is a gap."""
+    gaps, (height, width) = np.isnan(block), block.shape
+    shares, wholes, firsts = None, np.full(width, height), block[0]
+    counts = np.count_nonzero(gaps, axis=0) if gaps.any() else np.zeros(width, int)
+    if weights is not None or counts.any():
+        shares = ~gaps if weights is None else ~gaps * weights[:, None]
+        wholes = shares.sum(axis=0)
+        firsts = np.where(wholes, block[(shares > 0).argmax(axis=0), np.arange(width)], 0)
+    # Starting from a value makes a constant column come out as exactly zero.
+    offsets = block - firsts
+    if shares is not None:
+        offsets[gaps] = 0
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return (values if shares is None else values * shares).sum(axis=0)
+
+    shifts = totals(offsets) / np.where(wholes, wholes, 1)
+    offsets -= shifts
+    sums = counts, wholes, firsts + shifts, totals(np.square(offsets, out=offsets))
+    name_of = {dtype: str(dtype) for dtype in set(dtypes)}
+    columns = zip(dtypes, *(each.tolist() for each in sums), strict=True)
+    return [Moments(name_of[dtype], height, *rest) for dtype, *rest in columns]
+
+
 class Levels(NamedTuple):
     dtype: str
     rows: int
@@ -87,21 +112,7 @@ class Stretch:
         return Wholes.of(self.name, self.series.dropna().to_numpy())
 
     def moments(self) -> Moments:
-        numbers, weights = self._numbers, self.weights
-        gaps = np.isnan(numbers)
-        counts = str(self.series.dtype), len(numbers), int(np.count_nonzero(gaps))
-        present = ~gaps if weights is None else ~gaps & (weights > 0)
-        values = numbers[present] if counts[2] or weights is not None else numbers
-        if not len(values):
-            return Moments(*counts)
-        shares = None if weights is None else weights[present]
-        whole = len(values) if shares is None else shares.sum()
-        # Starting from a value makes a constant column come out as exactly zero.
-        offsets = values - values[0]
-        shift = np.average(offsets, weights=shares)
-        offsets -= shift
-        squares = np.average(np.square(offsets, out=offsets), weights=shares) * whole
-        return Moments(*counts, whole, values[0] + shift, squares)
+        return moments_of(self._numbers[:, None], [self.series.dtype], self.weights)[0]
 
     def levels(self, in_full: bool) -> Levels:
         """Unless `in_full`, what looks like an identifier gives only its first values."""

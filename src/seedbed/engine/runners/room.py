@@ -22,7 +22,11 @@ _ZEROS = memoryview(bytes(1 << 20))
 def size_of(rows: Any) -> int:
     if sparse.issparse(rows):
         return rows.data.nbytes + rows.indices.nbytes + rows.indptr.nbytes
-    return rows.nbytes if isinstance(rows, np.ndarray) else int(rows.memory_usage(deep=True).sum())
+    if isinstance(rows, np.ndarray):
+        return rows.nbytes
+    others = rows.select_dtypes(exclude="number")  # pandas measures a column at a time
+    numbers = len(rows) * (rows.shape[1] - others.shape[1])
+    return 8 * numbers + int(others.memory_usage(deep=True).sum())
 
 
 def give_back_pages(mapped: mmap.mmap) -> None:

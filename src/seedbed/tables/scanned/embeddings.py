@@ -76,12 +76,7 @@ class VectorFile(Watched):
 
     def read_into(self, out: np.ndarray, first: int) -> None:
         self.check()
-        step = max(1, (1 << 23) // self._row_bytes)  # a mapped page counts as memory too
-        for at in range(0, len(out), step):
-            rows = out[at : at + step]
-            offset = self._offset + (first + at) * self._row_bytes
-            stored = self._spill.view(offset, len(rows) * self._row_bytes)
-            rows[:] = np.frombuffer(stored, self.dtype).reshape(rows.shape)
+        self._spill.read_into(out, self._offset + first * self._row_bytes, self.dtype)
 
 
 class EmbeddingScan(ArrayScan):

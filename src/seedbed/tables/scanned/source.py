@@ -48,7 +48,7 @@ def scan_files(
     as_table: bool = False,
     **choices: Any,
 ) -> Scan:
-    """`as_table` says that named columns are wanted, and not an array. `choices` are as for `read_source`."""
+    """`as_table` asks for named columns, and not an array. `choices` are as for `read_source`."""
     read = READERS.get(format_of(paths[0]))
     for path in paths:
         if READERS.get(format_of(path)) is not read:

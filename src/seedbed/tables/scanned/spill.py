@@ -8,6 +8,7 @@ import threading
 import weakref
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from seedbed.core.errors import InputError
@@ -34,11 +35,22 @@ class SharedSpill:
         try:
             with open(self._path, "rb") as file:
                 return _mapped(file, offset, size)
-        except FileNotFoundError:
+        except (FileNotFoundError, PermissionError):
             raise InputError(
                 f"a worker cannot see the scan's working copy, {self._path}; keep the scan while "
-                "it is in use, and name in TMPDIR a folder that all the machines share"
+                "it is in use, name in TMPDIR a folder that all the machines share, and run the "
+                "workers as this user"
             ) from None
+
+    def read_into(self, out: np.ndarray, offset: int, dtype: Any = None) -> None:
+        """`dtype` is what the rows were kept in, if not that of `out`."""
+        dtype = out.dtype if dtype is None else dtype
+        row_bytes = out.shape[1] * dtype.itemsize
+        step = max(1, (1 << 23) // row_bytes)  # a mapped page counts as memory too
+        for at in range(0, len(out), step):
+            rows = out[at : at + step]
+            stored = self.view(offset + at * row_bytes, len(rows) * row_bytes)
+            rows[:] = np.frombuffer(stored, dtype).reshape(rows.shape)
 
     def get(self, span: Span) -> dict[str, Any]:
         table = pa.ipc.open_stream(pa.py_buffer(self.view(*span))).read_all()
@@ -71,6 +83,11 @@ class Spill(SharedSpill):
         with self._lock:
             self._file.seek(offset)
             write_all(self._file, data, f"a working copy of {of}")
+
+    def append(self, data: Any, of: Any) -> int:
+        """It gives the offset."""
+        self.write(offset := os.fstat(self._file.fileno()).st_size, data, of)
+        return offset
 
     def put(self, columns: dict[str, Any], of: Any) -> Span:
         table, what = pa.table(columns), f"a working copy of {of}"

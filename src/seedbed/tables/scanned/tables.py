@@ -51,6 +51,7 @@ class TableScan(Scan):
         #: As `read_source` would give it, but with no rows.
         self.top = self._source([], [pa.nulls(0)] * len(picks.names), None)
         self.sample, self.notes = self.top.table, self.top.notes
+        self._copy.group(self.sample, self._stores, self._spill)
         texts = {
             picks.names[at]: how.note
             for at, how in spellings.items()
@@ -166,11 +167,11 @@ class TableScan(Scan):
         return typed._replace(values=_chunked(typed.values))
 
     def _source(self, runs: list[Run], cells: list[Any], rows: np.ndarray | None) -> Source:
-        values, height = self._copy.values(runs), sum(run[2] for run in runs)
+        values, height = self._copy.values(runs, self._copy.typed), sum(run[2] for run in runs)
         typed = {at: each._replace(values=values[at]) for at, each in self._copy.typed.items()}
         notes, cells = list(self._raw.notes), self._raw.widened(cells)
         source = self._picks.source(typed, height, notes, cells, rows, self._raw.separator)
-        self._copy.as_if_whole(source.table)
+        self._copy.as_if_whole(source.table, typed)
         return source
 
     def whole(self) -> Any:
