@@ -3,6 +3,7 @@
 import json
 import resource
 import runpy
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from parted import Chunks
 from pyarrow import parquet
 
 from seedbed import KMeans, load, read_table
+from seedbed.cli import options
 from seedbed.cli.main import main
 from seedbed.core import memory
 from seedbed.tables.scanned import series
@@ -110,7 +112,7 @@ def test_the_shells_order_is_kept_with_a_notice(run):
     run("kmeans shards/1.csv shards/10.csv shards/2.csv -k 2 --labels out.csv")
     assert "shards/10.csv before shards/2.csv" in run.notices
     assert read_table("out.csv")["customer_id"][800] == read_table("c.csv")["customer_id"][1600]
-    assert "is an input" in run("kmeans shards/*.csv --labels shards/2.csv", 2)
+    assert "is an input" in run("kmeans shards/1.csv shards/2.csv --labels shards/2.csv", 2)
     assert "no files like x*.csv" in run("kmeans x*.csv", 2)
 
 
@@ -262,6 +264,15 @@ def test_on_a_cluster(run, client):
         run(f"{words} a.csv")
         run(f"{words} b.csv {there}")
         assert_same_files("a.csv", "b.csv", 1e-4)
+
+
+def test_a_scheduler_that_is_not_there(run, monkeypatch):
+    monkeypatch.setattr(options, "_PATIENCE", "0.2s")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        said = run(f"kmeans c.csv --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}", 2)
+    assert said.count("\n") == 1
+    assert "cannot reach a scheduler" in said
 
 
 def test_the_device_is_passed_on(run):

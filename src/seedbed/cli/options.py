@@ -141,7 +141,8 @@ class Scale:
 
             client = Client(self.scheduler, timeout=_PATIENCE)
         except ImportError:
-            raise InputError("--scheduler needs Dask: pip install 'seedbed[dask]'") from None
+            wanted = '"dask[array,dataframe,distributed]"'
+            raise InputError(f"--scheduler needs Dask: pip install {wanted}") from None
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a scheduler at {self.scheduler}: {error}") from None
         with client:

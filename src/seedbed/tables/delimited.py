@@ -24,14 +24,19 @@ _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 def _sniff_separator(lines: list[str]) -> str:
     """A single column counts as separated by tabs, so that its commas stay in its cells."""
-    from clevercsv import Sniffer
-
     lines = [line for line in lines if not line.startswith("# ")] or lines
     sample = lines[: max(5, _SNIFFED_BYTES // len(lines[-1]))]
     # Decimal commas can be as regular as the separator beside them.
     offered = [each for each in "\t;" if all(each in line for line in sample)]
-    found = Sniffer().sniff("\n".join(sample).replace("\0", ""), offered or [*_SEPARATOR_NAMES])
-    separator = found.delimiter if found and found.delimiter else ","
+    text = "\n".join(sample).replace("\0", "")
+    present = [each for each in offered or _SEPARATOR_NAMES if each in text]
+    if len(present) == 1 and len(widths := _widths(sample, present[0])) == 1 and any(widths):
+        separator = present[0]  # sniffing takes longer than reading a small file
+    else:
+        from clevercsv import Sniffer
+
+        found = Sniffer().sniff(text, offered or [*_SEPARATOR_NAMES])
+        separator = found.delimiter if found and found.delimiter else ","
     rare = 2 * sum(separator in line for line in lines) < len(lines)
     if separator not in lines[0] and (rare or are_values(lines[1:]).all()):
         separator = "\t"
