@@ -8,18 +8,21 @@ card. New memory is full of rubbish, waits are counted, and `dot` can be made as
 import contextlib
 import os
 import threading
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
 from seedbed.engine.devices import ForGpu
+from seedbed.kernels.totals import TALLIES
 
 IS_REAL = torch.cuda.is_available()
 DEVICE = torch.device("cuda", 0 if IS_REAL else 1)
-card = SimpleNamespace(free=1 << 36, most=1 << 36, waits=0, launches=[], dot_error=0.0)
+card = SimpleNamespace(most=1 << 36, when_full=None, waits=0, launches=[], dot_error=0.0)
 _now = threading.local()
+#: Kernels are told the step of a repeated number, and of a column of the tally.
+_STEPPED = (0,), (TALLIES,)
 _WAITING = {"item", "tolist", "nonzero", "bincount", "__bool__", "__int__", "__float__"}
 #: CUDA adds these up in an order that depends on timing.
 _UNREPEATABLE = {"cumsum", "index_add", "index_add_", "scatter_add", "scatter_add_", "bincount"}
@@ -73,14 +76,15 @@ def for_gpu(rows):
 
 def _allocating(make, dirty):
     def allocate(*arguments, device=None, pin_memory=False, **options):
-        if device != DEVICE:
+        if device != DEVICE and not pin_memory:
             return make(*arguments, device=device, **options)
         tensor = make(*arguments, **options)
-        if tensor.nbytes > card.most:
-            raise torch.OutOfMemoryError("CUDA out of memory.")
+        if tensor.nbytes > card.most and not pin_memory:
+            raise card.when_full
         if dirty:
             tensor.view(-1).view(torch.uint8).fill_(0xFF)  # NaN, or -1
-        return tensor.as_subclass(OnCard)
+        tensor.is_pinned = lambda: pin_memory
+        return tensor if pin_memory else tensor.as_subclass(OnCard)
 
     return allocate
 
@@ -100,11 +104,18 @@ def _watch_kernels():
 
     def checked_run(self, *given, grid, warmup, **options):
         assert _now.device == DEVICE and options["enable_fp_fusion"] is False and min(grid) > 0
-        assert {type(each) for each in given} <= {OnCard, int, float, type(None)}
+        assert all(
+            type(each) in (OnCard, int, float, NoneType) or each.is_pinned() for each in given
+        )
         given = [plain(each) if type(each) is OnCard else each for each in given]
         tensors = [each for each in given if torch.is_tensor(each)]
-        assert all(each.is_contiguous() or each.stride() == (0,) for each in tensors)
-        sizes = [each.nbytes if each.is_contiguous() else each.itemsize for each in tensors]
+        assert all(each.is_contiguous() or each.stride() in _STEPPED for each in tensors)
+        sizes = [
+            each.nbytes
+            if each.is_contiguous()
+            else each[:-1].nbytes * each.stride(0) + each.itemsize
+            for each in tensors
+        ]
         starts = np.array([each.data_ptr() for each in tensors], np.uint64)
         _now.spans = starts[:, None], (starts + np.array(sizes, np.uint64))[:, None]
         kinds = [
@@ -161,10 +172,10 @@ def plug_in(monkeypatch):
         Stream=lambda device: "side",
         stream=lambda stream: contextlib.nullcontext(),
         current_stream=lambda device: "main",
-        mem_get_info=lambda device: (card.free, 1 << 36),
+        mem_get_info=lambda device: (1 << 36, 1 << 36),
         memory_reserved=lambda device: 0,
         memory_allocated=lambda device: 0,
-        get_device_properties=lambda device: SimpleNamespace(total_memory=1 << 36),
+        get_device_capability=lambda device: (9, 0),
     )
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)

@@ -1,6 +1,5 @@
 """The GPU shard beside flashlib and flash-kmeans. In brackets: how many labels are wrong."""
 
-import contextlib
 import functools
 import time
 
@@ -90,7 +89,8 @@ def flashlib(rows, start, iterations):
 
 
 def flash_kmeans(rows, start, iterations):
-    from flash_kmeans import batch_kmeans_Euclid
+    # The package's own name for it silently becomes plain torch if this import fails.
+    from flash_kmeans.kmeans_triton_impl import batch_kmeans_Euclid
 
     options = {"max_iters": iterations, "tol": 0.0, "init_centroids": start[None].clone()}
     labels, centers, _ = batch_kmeans_Euclid(rows[None], len(start), **options)
@@ -124,9 +124,13 @@ def contest(source, k, dtype, seeding):
     taken, peers = {}, {"flashlib": flashlib, "flash-kmeans": flash_kmeans}
     calls = {name: functools.partial(theirs, fit) for name, fit in peers.items()}
     calls[OURS] = seeds if seeding else ours
-    for call in calls.values():  # compiling could make an entrant look hopeless
-        with contextlib.suppress(ImportError):
-            call()
+    finished(calls[OURS])()  # compiling could make an entrant look hopeless
+    for name in peers:
+        try:
+            finished(calls[name])()
+        except Exception as error:  # such as a shape that its tiles do not fit
+            print(f"  {name} is left out: {error!r:.200}")
+            del calls[name]
     if taken.get(OURS, ITERATIONS) < ITERATIONS:
         print(f"  {OURS} converged after {taken[OURS]} iterations, so this ratio flatters it")
     judge = None if seeding else lambda answer: wrong_labels(rows, *answer())

@@ -36,3 +36,10 @@ def test_wrong_labels_are_counted(suite, monkeypatch, capsys):
             3,
         ]
     assert seeding.entrants["seedbed"]().shape == (5, 4) and "floors" in capsys.readouterr().out
+
+
+def test_a_peer_that_fails_is_left_out(suite, monkeypatch, capsys):
+    monkeypatch.setattr(suite, "flashlib", lambda *_: 1 / 0)
+    monkeypatch.setattr(suite, "flash_kmeans", lambda rows, start, iterations: (None, start))
+    assert [*suite.comparisons()[0].prepare().entrants] == ["flash-kmeans", "seedbed"]
+    assert "flashlib is left out: ZeroDivisionError" in capsys.readouterr().out

@@ -18,6 +18,7 @@ from seedbed.engine.shards.gpu.shard import NATIVE_DTYPES
 SCREENS = {"search", "sift", "mark"}
 EXACT = {"own_squares", "all_distances", "decide", "list_marked"}
 OTHERS = {"encode", "add_slots", "add_clusters", "add_gains", "adopt_best", "next_trials"}
+OTHERS.add("copy_changed")
 EVERY_SHAPE = [(dtype, 50) for dtype in NATIVE_DTYPES] + [
     (torch.float32, width) for width in (1, 16, 32, 128, 784)
 ]
@@ -44,7 +45,7 @@ def launch_everything(dtype, width):
         *(pytest.param(EVERY_SHAPE, each, marks=pytest.mark.slow) for each in (80, 90)),
     ],
 )
-def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, shapes, architecture):
+def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, changes_alone, shapes, architecture):
     card.launches.clear()
     for shape in shapes:
         launch_everything(*shape)

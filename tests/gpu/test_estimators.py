@@ -64,12 +64,26 @@ def test_every_seeding_draws_what_the_cpu_draws(init):
     ],
     ids=lambda options: "-".join(options),
 )
-def test_fits_are_those_of_the_cpu(launches, options):
+def test_fits_are_those_of_the_cpu(launches, changes_alone, options):
     options, rows = {"n_clusters": 3, "random_state": 0} | options, ROWS.copy()
     rows[5] *= "metric" not in options
     found = KMeans(**options).fit(on_card(rows), sample_weight=on_card(WEIGHTS))
     assert is_on_gpu(found.labels_) and "search" in launches
     assert_alike(found, KMeans(**options).fit(rows, sample_weight=WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "k"),
+    [(1_000_000, 16, 64), (200_000, 128, 1024), (50_000, 700, 600)] if IS_REAL else [(70, 9, 3)],
+)
+def test_a_busy_card_is_exact_and_repeats(height, width, k):
+    """Races show only when many programs run at once, so a real card gets large inputs."""
+    rows = np.random.default_rng(0).standard_normal((height, width), np.float32)
+    options = {"max_iter": 3, "tol": 0, "random_state": 0}
+    first, second = (KMeans(k, init="k-means++", **options).fit(on_card(rows)) for _ in range(2))
+    np.testing.assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+    np.testing.assert_array_equal(on_host(first.labels_), first.predict(rows))
+    assert_alike(*(KMeans(k, init=rows[:k], **options).fit(x) for x in (on_card(rows), rows)))
 
 
 def test_one_column_and_batches():
@@ -102,22 +116,31 @@ def test_answers_are_the_kind_of_array_that_was_given(launches):
 class Foreign:
     """As much of a CuPy array as we use."""
 
-    def __init__(self, tensor):
-        self.tensor, self.shape = tensor, tuple(tensor.shape)
+    def __init__(self, tensor, managed=False):
+        self.tensor, self.shape, self.managed = tensor, tuple(tensor.shape), managed
 
     def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()
+        return 13 if self.managed else 2, self.tensor.device.index
 
     def __array_namespace__(self):
         return SimpleNamespace(from_dlpack=Foreign)
 
 
-def test_cupy_arrays_come_back_as_cupy_arrays(monkeypatch):
+@pytest.mark.parametrize("managed", [False, True])
+def test_cupy_arrays_come_back_as_cupy_arrays(monkeypatch, managed):
+    def by_dlpack(array):
+        assert not array.managed, "Unsupported device_type: 13"
+        return array.tensor
+
     if IS_REAL:
-        rows = pytest.importorskip("cupy").asarray(ROWS[::-1])[::-1]
+        cuda = (cupy := pytest.importorskip("cupy")).cuda
+        with cuda.using_allocator(cuda.malloc_managed if managed else cuda.get_allocator()):
+            rows = cupy.asarray(ROWS) if managed else cupy.asarray(ROWS[::-1])[::-1]
     else:
-        monkeypatch.setattr(torch, "from_dlpack", lambda array: array.tensor)
-        rows = Foreign(on_card(ROWS))
+        monkeypatch.setattr(torch, "from_dlpack", by_dlpack)
+        monkeypatch.setattr(torch, "as_tensor", lambda array: array.tensor)
+        monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+        rows = Foreign(on_card(ROWS), managed)
     labels = KMeans(3, init=ROWS[:3], max_iter=1).fit_predict(rows)
     assert type(labels) is type(rows)
     np.testing.assert_array_equal(on_host(labels), reference.lloyd(ROWS, ROWS[:3], 1)[1])
@@ -144,7 +167,7 @@ def test_a_model_from_the_gpu_is_used_without_torch(tmp_path):
         assert (model.predict(rows) == model.labels_).all() and model.fit(rows)
         assert (seedbed.load("canopy.npz").predict(rows) >= 0).all()
         assert not {"torch", "triton"} & set(sys.modules)
-        for blocked, cause in (("triton", "seedbed[gpu]"), ("", "needs an NVIDIA GPU")):
+        for blocked, cause in (("triton", ".[gpu]"), ("", "needs an NVIDIA GPU")):
             sys.modules.pop("triton", None)
             sys.modules[blocked] = None
             try:
@@ -231,7 +254,24 @@ def test_scanned_files_are_refused_and_memory_maps_stream(tmp_path, small_card):
 
 @pytest.mark.skipif(IS_REAL, reason="it would fill the card")
 @pytest.mark.parametrize("model", [KMeans(3), Canopy()])
-def test_a_full_card_is_explained(monkeypatch, model):
+@pytest.mark.parametrize(
+    ("error", "kind", "words"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), InputError, "GPU is out of memory"),
+        (torch.AcceleratorError("CUDA error: out of memory"), InputError, "GPU is out of memory"),
+        (RuntimeError("Triton Error [CUDA]: out of memory"), InputError, "GPU is out of memory"),
+        (RuntimeError("CUDA error: unknown error"), RuntimeError, "^CUDA error"),
+    ],
+)
+def test_a_full_card_is_explained(monkeypatch, model, error, kind, words):
     monkeypatch.setattr(card, "most", 1000)
-    with pytest.raises(InputError, match="the GPU is out of memory"):
+    monkeypatch.setattr(card, "when_full", error)
+    with pytest.raises(kind, match=words):
         model.fit(on_card(ROWS))
+
+
+def test_an_old_card_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Tesla T4")
+    with pytest.raises(InputError, match="Tesla T4 is not one"):
+        KMeans(3).fit(on_card(ROWS))

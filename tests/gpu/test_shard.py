@@ -86,6 +86,7 @@ def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
     assert assignment.rows_screened < 400 + 80
 
 
+@pytest.mark.usefixtures("changes_alone")
 def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
     monkeypatch.setattr(ledger, "_LEAST_STRETCH", 3)
     monkeypatch.setattr(assigning, "_CELLS_A_TASK", 1)
@@ -129,40 +130,71 @@ def test_streamed_rows_give_what_rows_in_memory_give(open_engine, small_card):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
-def test_searches_are_cut_up_and_pools_go_unlisted_when_room_is_short(open_engine, monkeypatch):
-    monkeypatch.setattr(screen, "_MOST_PAIRS", 40)
-    monkeypatch.setattr(screen, "_MOST_MARKS", 64 * 32)
-    monkeypatch.setattr(cover, "_ROOM", 0.1)
-    rows = reference.blobs(70, 3, 5)
-    covering, squares = open_engine(rows).start_cover(3), reference.squares(rows, rows[:6])
-    covering.add(rows[:1])
-    pool = covering.survey(rows[:6])
-    best = pool.best_of(np.arange(6))
-    pool.adopt(best)
-    assert pool._lists is None and best == np.minimum(squares, squares[:, :1]).sum(axis=0).argmin()
-    np.testing.assert_array_equal(covering.squares_of(np.arange(70)), squares[:, [0, best]].min(1))
+def test_only_changed_clusters_travel(open_engine, changes_alone):
+    rows, centers = (
+        np.outer([0, 1, 4, 6, 90, 91], np.ones(3)),
+        np.outer([0, 1, 90, 500], np.ones(3)),
+    )
+    assignment = open_engine(rows).start_assignment(4)
+    sums = assignment.assign(centers)
+    assert sums.totals.sums[:, 0, 0].tolist() == [0, 11, 181, 0]
+    sums.totals.sums[2, 0, 0] = assignment._points[3, 0] = 777.0  # which a copy would undo
+    centers[1] = 5
+    assert assignment.assign(centers).totals.sums[:, 0, 0].tolist() == [1, 10, 777, 0]
+    assert assignment._points[:, 0].tolist() == [0, 5, 90, 777]
 
 
-def test_a_pool_takes_the_turns_of_greedy_k_means_plus_plus(open_engine, monkeypatch):
-    monkeypatch.setattr(cover, "_ROOM", 24)
+@pytest.mark.parametrize(("room", "listings"), [(10**6, [1]), (500, range(2, 8)), (90, [0])])
+def test_a_pool_takes_the_turns_of_greedy_k_means_plus_plus_in_any_room(
+    open_engine, monkeypatch, room, listings
+):
+    monkeypatch.setattr(screen, "_MOST_MARKS", 64 * 128)
     monkeypatch.setattr(cover, "pieces", lambda *_: 3)  # so that a list has several parts
+    sizes, whole, sort = [], [], cover.GpuPool._sorted
+
+    def watched(self, pairs, count):
+        sizes.append(len(pairs.rows))
+        whole.append(count > 3)
+        return sort(self, pairs, count)
+
+    monkeypatch.setattr(cover.GpuPool, "_sorted", watched)
     random = np.random.default_rng(0)
-    rows, weights = reference.blobs(200, 3, 9), random.random(200)
-    covering, drawn = open_engine(rows, weights).start_cover(9), random.permutation(200)[:24]
+    rows, weights = reference.blobs(130, 3, 9), random.random(130)
+    covering, drawn = open_engine(rows, weights).start_cover(9), random.permutation(130)[:24]
+    covering.store.pair_room = room
     covering.add(rows[:1])
-    near, squares = covering.squares_of(np.arange(200)), reference.squares(rows, rows[drawn])
+    near, squares = covering.squares_of(np.arange(130)), reference.squares(rows, rows[drawn])
     hurdles, trials, expected = random.random(24) * near[drawn] / 3, np.arange(3), []
     while len(trials) == 3:
         expected.append(trials[(weights @ np.minimum(squares[:, trials].T, near).T).argmin()])
         near = np.minimum(near, squares[:, expected[-1]])
         trials = np.flatnonzero((near[drawn] > hurdles) & (np.arange(24) > trials[-1]))[:3]
     pool = covering.survey(rows[drawn])
-    card.waits = 0
     assert pool.take_turns(drawn, hurdles, 3, 99) == expected and 2 < len(expected) < 8
-    assert card.waits <= 1
-    np.testing.assert_array_equal(covering.squares_of(np.arange(200)), near)
+    assert max(sizes) <= room and sum(whole) in listings
+    np.testing.assert_array_equal(covering.squares_of(np.arange(130)), near)
     owners = reference.nearest(rows, rows[[0, *drawn[expected]]])
     np.testing.assert_allclose(covering.weights_owned(), np.bincount(owners, weights))
+
+
+def test_a_pool_is_listed_once_for_all_its_adoptions(open_engine):
+    rows = np.arange(40.0)[:, None]
+    covering = open_engine(rows).start_cover(3)
+    covering.add(rows[:1])
+    pool = covering.survey(rows[[9, 26]])
+    pool.adopt(0)
+    covering.store.near = None
+    pool.adopt(1)
+    assert covering.squares_of(np.array([8, 30])).tolist() == [1, 16]
+
+
+def test_lists_that_outgrow_their_estimate_are_given_up(open_engine):
+    rows = np.arange(40.0)[:, None]
+    covering = open_engine(rows).start_cover(2)
+    covering.add(rows[:1])
+    covering.store.pair_room, covering.list_length = 40, 1
+    assert covering.survey(rows[[9, 26]]).take_turns(np.array([9, 26]), np.zeros(2), 2, 1) == [1]
+    assert covering.squares_of(np.array([9, 30])).tolist() == [81, 16]
 
 
 @pytest.mark.parametrize("row", [0, 70])  # of which only one is in the frame's sample
@@ -205,7 +237,7 @@ def test_cells_past_two_to_the_31_are_found(open_engine, tmp_path):
     parts = last.rows.cells, *small.records(last), on_card(np.float32([0, 1]))
     cells, *records, reach = (stretched(*pair) for pair in enumerate(parts))
     rows, bank = last.rows._replace(cells=cells), small.screen.bank(on_card(points + 0.0625))
-    (found,) = small.screen.near(rows, screen.Records(*records), bank, reach)
+    (found,) = small.screen.near(rows, screen.Records(*records), bank, reach, 99)
     assert [part.tolist() for part in found] == [[height - 1], [1], [80 / 256]]
     book = ledger.Ledger(small.card, 2, 80)
     book.book(rows, small.masses, bank.points, found.rows.long(), found.points)

@@ -9,13 +9,14 @@ import numpy as np
 from seedbed.core.errors import InputError
 from seedbed.core.threads import Threads
 
-_DLPACK_CUDA = 2, 13  # plain and managed memory
+#: DLPack's numbers for the two kinds of CUDA memory.
+_PLAIN, _MANAGED = 2, 13
 
 
 def is_on_gpu(X: Any) -> bool:
     if isinstance(X, np.ndarray) or not hasattr(type(X), "__dlpack_device__"):
         return False
-    return X.__dlpack_device__()[0] in _DLPACK_CUDA
+    return X.__dlpack_device__()[0] in (_PLAIN, _MANAGED)
 
 
 def _torch() -> Any:
@@ -24,7 +25,7 @@ def _torch() -> Any:
         import triton  # noqa: F401
     except ImportError as error:
         raise InputError(
-            f'the GPU needs {error.name}, which is not installed; pip install "seedbed[gpu]"'
+            f'the GPU needs {error.name}, which is not installed; pip install ".[gpu]"'
         ) from None
     return torch
 
@@ -39,9 +40,13 @@ def _as_tensor(X: Any) -> Any:
     if _is_tensor(X):
         tensor = X.detach()
     else:
-        with torch.cuda.device(X.__dlpack_device__()[1]):
-            backwards = min(getattr(X, "strides", None) or [0]) < 0  # which torch cannot hold
-            tensor = torch.from_dlpack(X.copy() if backwards else X)
+        memory, index = X.__dlpack_device__()
+        with torch.cuda.device(index):
+            if min(getattr(X, "strides", None) or [0]) < 0:  # which torch cannot hold
+                X = X.copy()
+            if memory == _MANAGED:  # torch takes it only by CUDA's array interface
+                torch.cuda.synchronize()
+            tensor = torch.as_tensor(X) if memory == _MANAGED else torch.from_dlpack(X)
     if tensor.layout != torch.strided or tensor.is_complex():
         raise InputError(f"a tensor must be dense and real; got {tensor.layout} {tensor.dtype}")
     return tensor
@@ -60,7 +65,7 @@ def like(X: Any, values: Any) -> Any:
 
     If `X` is on no GPU, the values are returned as they are.
     """
-    if not is_on_gpu(X) or type(values) is type(X):
+    if not is_on_gpu(X) or not (isinstance(values, np.ndarray) or _is_tensor(values)):
         return values
     from seedbed.engine.shards.gpu.card import Card
 
@@ -81,6 +86,11 @@ def card_for(X: Any) -> Any:
         why = "finds no GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(f'this needs an NVIDIA GPU, but torch {why}; use device="cpu"')
     index = X.__dlpack_device__()[1] if is_on_gpu(X) else torch.cuda.current_device()
+    if torch.version.hip or torch.cuda.get_device_capability(index) < (8, 0):
+        raise InputError(
+            "this needs an NVIDIA GPU of compute capability 8.0 or later, and "
+            f'{torch.cuda.get_device_name(index)} is not one; use device="cpu"'
+        )
     return torch.device("cuda", index)
 
 

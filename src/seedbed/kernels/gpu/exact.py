@@ -110,7 +110,7 @@ def decide(
     tl.store(fault + 0 * places, 1, inside & ~(best < INF))
 
 
-@triton.jit(do_not_specialize=["row_step", "words", "count"])
+@triton.jit(do_not_specialize=["row_step", "words", "listed", "count"])
 def list_marked(
     cells, by_column, by_row, row_step, width,
     points, marks, words, listed, count, starts, out_rows, out_points, out_squares,

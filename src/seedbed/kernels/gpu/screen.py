@@ -171,7 +171,7 @@ def search(
         _append(doubtful, n_doubtful, rows, live & ~(above < below))
 
 
-@triton.jit(do_not_specialize=["n_centers", "words", "count"])
+@triton.jit(do_not_specialize=["n_centers", "listed", "words", "count"])
 def mark(
     records, lengths, errors, bank, bank_lengths,
     n_centers, listed, count, radii, marks, words, sizes,

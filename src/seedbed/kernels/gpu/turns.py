@@ -32,7 +32,10 @@ def add_gains(rows, squares, starts, candidates, reached, weights, weight_step, 
 def adopt_best(
     rows, squares, starts, candidates, reached, count, gains, winners, turn, owners, owner
 ):
-    """Give the first candidate with the most gain those rows of its list that it is nearer to."""
+    """Give the first candidate with the most gain those rows of its list that it is nearer to.
+
+    The turn's line of `winners` gets that candidate, and the last one that was tried.
+    """
     part, parts = tl.program_id(0), tl.num_programs(0)
     winner, most = tl.load(candidates), tl.full((), -1.0, tl.float64)
     for place in range(count):
@@ -40,7 +43,8 @@ def adopt_best(
         gain = tl.sum(tl.load(gains + place * parts + each, each < parts, 0.0))
         winner = tl.where(gain > most, tl.load(candidates + place), winner)
         most = tl.maximum(gain, most)
-    tl.store(winners + turn, winner)
+    tl.store(winners + 2 * turn, winner)
+    tl.store(winners + 2 * turn + 1, tl.load(candidates + count - 1))
     begin, end = tl.load(starts + winner), tl.load(starts + winner + 1)
     for at in range(begin + part * ENTRIES, end, parts * ENTRIES):
         entries = at + tl.arange(0, ENTRIES)

@@ -49,7 +49,7 @@ class GpuAssignment:
 
     def _make_room(self, n_clusters: int) -> None:
         shape = n_clusters, self._store.width
-        self._staged, self._points = pinned(shape).zero_(), self._card.empty(shape)
+        self._staged, self._points = pinned(shape).zero_(), self._card.zeros(shape)
         self._seen, self._ledger = self._staged.numpy(), Ledger(self._card, *shape)
 
     def assign(self, centers: np.ndarray) -> Sums:
@@ -58,7 +58,7 @@ class GpuAssignment:
         totals.follow_centers(store.threads, arguments, len(centers), 1, centers.size)
         if self._exact and not shift.any():
             return self._audited(0)
-        self._points.copy_(self._staged, non_blocking=True)
+        self._card.copy_changed(self._staged, self._points, self._card.put(shift))
         self._ledger.send()
         screen, in_play = store.screen, centers[:, 0] < np.inf
         bank = screen.bank(self._points)
@@ -133,7 +133,7 @@ class GpuAssignment:
         self._points.copy_(self._staged, non_blocking=True)
         self._ledger.sums.copy_(old.sums[card.put(order, np.int64)])
         self._ledger.send()
-        self._ledger.receive()
+        self._ledger.receive(whole=True)
 
     def _squares(self) -> Tensor:
         self.work += self._store.pass_cycles(200)

@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 
 from seedbed.core.errors import InputError
+from seedbed.kernels.gpu import mirror
 
 T = TypeVar("T")
 #: While one block is in use, one is being copied to the card and one to pinned memory.
 _AHEAD = 2
+#: So few cells cross the bus sooner than a kernel is launched.
+_FEW_CELLS = 1 << 16
 
 
 def pieces(count: int, size: int) -> int:
@@ -45,8 +48,10 @@ def explains_full_card(kind: type[T]) -> type[T]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             try:
                 return method(*arguments, **keywords)
-            except torch.OutOfMemoryError as error:
-                cause = str(error).partition(" Of the allocated")[0]
+            except RuntimeError as error:  # torch's allocator, CUDA and Triton each have their own
+                if "out of memory" not in str(error):
+                    raise
+                cause = str(error).splitlines()[0].partition(" Of the allocated")[0]
             # Raised out here, so that the first error's frames let go of their tensors.
             raise InputError(
                 "the GPU is out of memory; free some, pass the rows as a NumPy array so that they "
@@ -83,6 +88,14 @@ class Card:
         source = torch.from_numpy(np.array(array, dtype, order="C"))
         return self.empty(source.shape, source.dtype).copy_(source, non_blocking=True)
 
+    def copy_changed(self, source: Tensor, target: Tensor, changes: Tensor) -> None:
+        """Update a copy whose rows with no `changes` are right already. It does not wait."""
+        if source.numel() <= _FEW_CELLS:
+            target.copy_(source, non_blocking=True)
+        else:
+            copying = source, target, changes, changes.stride(0), source.numel() // len(source)
+            self.launch(mirror.copy_changed, len(source), *copying)
+
     def grouped(self, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The stable order of keys below `count`, and where in it each starts and the last ends."""
         dtype = torch.int16 if count < 2**15 - 1 else torch.int32  # a pass for each byte
@@ -98,9 +111,6 @@ class Card:
     def free_bytes(self) -> int:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached
-
-    def total_bytes(self) -> int:
-        return torch.cuda.get_device_properties(self.device).total_memory
 
     def stream_in(self, arrays: Iterable[np.ndarray], dtype: torch.dtype) -> Iterator[Tensor]:
         """Each array on the card. The next ones are copied while this one is used."""

@@ -1,6 +1,7 @@
 """The state behind every seeding, on the card."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,8 @@ from seedbed.engine.shards.gpu.screen import Pairs
 from seedbed.engine.shards.gpu.shard import GpuStore
 from seedbed.kernels.gpu import turns
 
-#: A pool lists at most this many pairs for each row, and takes at most this share of the card,
-#: at so many bytes a pair while they are sorted. One that needs more is still right, but slower.
-_ROOM, _SHARE, _PAIR_BYTES = 12, 1 / 8, 64
+#: Candidates are listed as many at a time as should take this share of the room for pairs.
+_FILL = 0.75
 
 
 @explains_full_card
@@ -26,8 +26,7 @@ class GpuCover:
         self.store, self.size = store, 0
         self.squares = store.card.empty(store.height).fill_(np.inf)
         self.owners = store.card.zeros(store.height, torch.int32)
-        afforded = _SHARE * store.card.total_bytes() / _PAIR_BYTES
-        self.room = min(_ROOM * store.height, afforded, 2**30)
+        self.list_length = store.height / 2  # of a candidate, going by the latest ones
 
     def add(self, points: np.ndarray) -> None:
         store = self.store
@@ -69,19 +68,16 @@ class _Lists(NamedTuple):
 
 @explains_full_card
 class GpuPool:
-    """Its lists hold exact distances, so trials never read the rows again."""
+    """Its lists hold exact distances, so that trials and adoptions need not read the rows again."""
 
     def __init__(self, cover: GpuCover, points: np.ndarray) -> None:
         self._cover, self._card, self._points = cover, cover.store.card, points
-        self._lists: list[_Lists] | None = None
-        found, total = [], 0
-        for pairs in cover.store.near(points, cover.squares):
-            found.append(pairs)
-            if (total := total + len(pairs.rows)) > cover.room:
-                return
-        joined = [Pairs(*map(torch.cat, zip(*found, strict=True)))] if found else []
-        found.clear()
-        self._lists = [self._sorted(pairs, len(points)) for pairs in joined]
+
+    def _pairs(self, candidates: np.ndarray) -> Iterator[Pairs]:
+        cover, total = self._cover, 0
+        for pairs in cover.store.near(self._points[candidates], cover.squares):
+            cover.list_length = (total := total + len(pairs.rows)) / len(candidates)
+            yield pairs
 
     def _sorted(self, pairs: Pairs, count: int) -> _Lists:
         order, starts = self._card.grouped(pairs.points, count + 1)
@@ -89,14 +85,22 @@ class GpuPool:
         parts = min(max(parts, 1), turns.MOST_PARTS.value)
         return _Lists(pairs.rows[order], pairs.squares[order], starts, parts)
 
-    def _lists_for(self, candidates: np.ndarray) -> Iterator[tuple[_Lists, Tensor]]:
-        """Lists that hold these candidates, and their numbers there. Without room, it is a pass."""
-        if self._lists is not None:
-            yield from ((lists, self._card.put(candidates, np.int32)) for lists in self._lists)
-            return
-        numbers = self._card.arange(len(candidates), torch.int32)
-        for pairs in self._cover.store.near(self._points[candidates], self._cover.squares):
-            yield self._sorted(pairs, len(candidates)), numbers
+    def _whole_lists(self, candidates: np.ndarray) -> _Lists | None:
+        """None if they do not fit, or are empty."""
+        found, room = [], self._cover.store.pair_room
+        for pairs in self._pairs(candidates):
+            found.append(pairs)
+            if (room := room - len(pairs.rows)) < 0:
+                return None
+        if not found:
+            return None
+        pairs = Pairs(*map(torch.cat, zip(*found, strict=True)))
+        found.clear()
+        return self._sorted(pairs, len(candidates))
+
+    @cached_property
+    def _lists_of_all(self) -> _Lists | None:
+        return self._whole_lists(np.arange(len(self._points)))
 
     def _add_gains(self, lists: _Lists, trials: Tensor, gains: Tensor) -> None:
         cover, masses = self._cover, self._cover.store.masses
@@ -112,33 +116,57 @@ class GpuPool:
         self._card.launch(turns.adopt_best, lists.parts, *lists[:3], *choice, *owning)
 
     def best_of(self, candidates: np.ndarray) -> int:
-        whole = np.zeros(len(candidates))
-        for lists, trials in self._lists_for(candidates) if len(candidates) > 1 else ():
-            self._add_gains(lists, trials, gains := self._card.empty((len(trials), lists.parts)))
+        count = len(candidates)
+        whole, trials = np.zeros(count), self._card.arange(count, torch.int32)
+        for pairs in self._pairs(candidates) if count > 1 else ():
+            lists = self._sorted(pairs, count)
+            self._add_gains(lists, trials, gains := self._card.empty((count, lists.parts)))
             whole += to_host(gains).sum(axis=1)
         return int(candidates[whole.argmax()])
 
     def adopt(self, candidate: int) -> None:
-        winners = self._card.empty(1, torch.int32)
-        for lists, alone in self._lists_for(np.array([candidate])):
-            self._adopt_best(lists, alone, self._card.zeros(lists.parts), winners, 0)
+        self._adopt(candidate, self._lists_of_all)
+
+    def _adopt(self, candidate: int, whole: _Lists | None) -> None:
+        """Without lists of the whole pool, it takes a pass."""
+        card, pairs = self._card, self._pairs(np.array([candidate]))
+        alone = card.put(np.array([candidate if whole else 0]), np.int32)
+        for lists in [whole] if whole else (self._sorted(some, 1) for some in pairs):
+            self._adopt_best(lists, alone, card.zeros(lists.parts), card.empty(2, torch.int32), 0)
         self._cover.size += 1
 
     def take_turns(
         self, rows: np.ndarray, hurdles: np.ndarray, trials: int, most: int
     ) -> list[int]:
-        """What k-means++ would adopt, with one wait for the card; or nothing, without lists."""
-        card, cover = self._card, self._cover
-        if not self._lists or len(rows) > cover.pool_limit:
+        """What k-means++ would adopt. How many candidates are listed at once does not change it,
+        since one that fails its hurdle now would fail it later too."""
+        cover, waiting, adopted = self._cover, np.arange(len(rows)), list[int]()
+        while len(waiting) >= trials and len(adopted) < most:
+            fitting = int(_FILL * cover.store.pair_room / cover.list_length)
+            some = waiting[: min(fitting, cover.pool_limit)]
+            taken = self._listed_turns(some, rows[some], hurdles[some], trials, most - len(adopted))
+            if not taken:
+                self._adopt(winner := self.best_of(waiting[:trials]), None)
+                taken = [[winner, waiting[trials - 1]]]
+            adopted += [winner for winner, _ in taken]
+            waiting = waiting[waiting > taken[-1][1]]
+            waiting = waiting[cover.squares_of(rows[waiting]) > hurdles[waiting]]
+        return adopted
+
+    def _listed_turns(
+        self, candidates: np.ndarray, rows: np.ndarray, hurdles: np.ndarray, trials: int, most: int
+    ) -> list[list[int]]:
+        """Each turn's winner and last trial, with no wait between turns; nothing without lists."""
+        card, cover, count = self._card, self._cover, len(candidates)
+        if count < trials or (lists := self._whole_lists(candidates)) is None:
             return []
-        (lists,), accepted = self._lists, card.arange(trials, torch.int32)
-        winners = card.empty(min(most, len(rows) // trials), torch.int32)
-        gains = card.empty((trials, lists.parts))
-        drawn = card.put(rows, np.int64), card.put(hurdles), len(rows)
+        accepted, gains = card.arange(trials, torch.int32), card.empty((trials, lists.parts))
+        winners = card.empty((min(most, count // trials), 2), torch.int32)
+        drawn = card.put(rows, np.int64), card.put(hurdles), count
         for turn in range(len(winners)):
             self._add_gains(lists, accepted, gains)
             self._adopt_best(lists, accepted, gains, winners, turn)
             card.launch(turns.next_trials, 1, *drawn, cover.squares, accepted, trials)
-        adopted = [winner for winner in winners.tolist() if winner < len(rows)]
-        cover.size += len(adopted)
-        return adopted
+        taken = [candidates[line].tolist() for line in to_host(winners) if line[0] < count]
+        cover.size += len(taken)
+        return taken

@@ -6,7 +6,7 @@ from torch import Tensor
 from seedbed.engine.shards.gpu.card import Card, pieces, pinned
 from seedbed.engine.shards.gpu.screen import Rows
 from seedbed.kernels.gpu import sums
-from seedbed.kernels.totals import TALLIES, Totals
+from seedbed.kernels.totals import MOVES, TALLIES, Totals
 from seedbed.kernels.vectors import OCTET
 
 #: Moves are cut into about this many slots besides one for each cluster, unless they are few.
@@ -19,14 +19,18 @@ class Ledger:
         self._card, self._mirror = card, [pinned(shape) for shape in shapes]
         self.sums, self._tally = (card.zeros(shape) for shape in shapes)
         self.totals = Totals(*(part.numpy() for part in self._mirror))
-        self.totals.tally[:] = 0.0
+        self.receive(whole=True)
 
     def send(self) -> None:
         """Give the card the host's changes to the tally. Leave it alone until `receive`."""
         self._tally.copy_(self._mirror[1], non_blocking=True)
 
-    def receive(self) -> None:
-        self._mirror[0].copy_(self.sums, non_blocking=True)
+    def receive(self, whole: bool = False) -> None:
+        """Fetch the tally, and the sums of all clusters or of those that rows joined or left."""
+        if whole:
+            self._mirror[0].copy_(self.sums, non_blocking=True)
+        else:
+            self._card.copy_changed(self.sums, self._mirror[0], self._tally[:, MOVES])
         self._mirror[1].copy_(self._tally)  # which waits for both
 
     def book(

@@ -15,8 +15,8 @@ from seedbed.kernels.gpu import exact, screen
 _HELD = 128
 #: A typical row's largest coordinate is about 2 to this power: 9 bits under the clamp.
 _TYPICAL_POWER = 6
-#: Limits on one step of a search by radius, which keep its scratch near a gigabyte.
-_MOST_MARKS, _MOST_PAIRS = 1 << 30, 1 << 24
+#: The bits that one step of a search by radius sets or clears.
+_MOST_MARKS = 1 << 29
 EXACT_ROWS: int = exact.ROWS.value
 
 
@@ -139,8 +139,10 @@ class Screen:
             card.launch(exact.decide, pieces(len(listed), EXACT_ROWS), *deciding)
         return height if movers is None else screened, doubts
 
-    def near(self, rows: Rows, records: Records, bank: Bank, reach: Tensor) -> Iterator[Pairs]:
-        """Each pair whose squared distance is under its row's `reach`, by row and then by point."""
+    def near(
+        self, rows: Rows, records: Records, bank: Bank, reach: Tensor, most: int
+    ) -> Iterator[Pairs]:
+        """The pairs that are within `reach`, of which about `most` are measured at a time."""
         card, radii = self._card, (reach.sqrt() * self.scale).to(torch.float32)
         waiting = self._runs((reach > 0).nonzero()[:, 0].to(torch.int32), bank)
         while waiting:
@@ -148,8 +150,8 @@ class Screen:
             marks, sizes = self._mark(records, bank, listed, radii)
             ends = sizes.cumsum(0)
             total = int(ends[-1])
-            if total > _MOST_PAIRS and len(listed) > 1:
-                waiting[:0] = listed.chunk(2 * pieces(total, _MOST_PAIRS))
+            if total > most and len(listed) > 1:
+                waiting[:0] = listed.chunk(2 * pieces(total, most))
             elif total:
                 places = card.empty(total, torch.int32), card.empty(total, torch.int32)
                 found = Pairs(*places, card.empty(total))

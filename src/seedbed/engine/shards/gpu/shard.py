@@ -39,6 +39,8 @@ _STATE_BYTES = 64
 #: Work is counted in the host's cycles. This is a pass's launches and waits, and is enough that
 #: restarts never run side by side on threads, which have CUDA streams of their own.
 PASS_CYCLES = 3e6
+#: What a pair of a row and a point takes, at most, while it is measured or sorted.
+_PAIR_BYTES = 48
 _FRAME_ROWS = 63
 _RUN = 256
 
@@ -87,8 +89,12 @@ class GpuStore(AtHand):
         widened = torch.float32 if cells.dtype.itemsize <= 2 else torch.float64
         self._dtype = dtype if dtype in NATIVE_DTYPES else widened
         row_bytes, record_bytes = self.width * self._dtype.itemsize, 2 * depth_of(self.width) + 8
-        spare = 0.75 * card.free_bytes() / self.height - _STATE_BYTES - on_host * row_bytes
         self._cells: Any = cells if on_host else cells.to(self._dtype).contiguous()
+        free = card.free_bytes()
+        spare = 0.75 * free / self.height - _STATE_BYTES - on_host * row_bytes
+        # What the memory promise leaves beside the records, if the card can spare that.
+        for_pairs = (64 << 20) + min(self.height * (2 * self.width + 16), free // 8)
+        self.pair_room = min(for_pairs // _PAIR_BYTES, 2**30)
         self._step = max(1, _BLOCK_BYTES // max(row_bytes, record_bytes) // 16) * 16
         if on_host and spare >= 0:
             whole = card.empty(cells.shape, self._dtype)
@@ -258,7 +264,8 @@ class GpuStore(AtHand):
         """Each pair whose squared distance is under its row's `reach`, by row and then by point."""
         bank = self.screen.bank(self.card.put(points, float))
         for block in self.blocks():
-            for pairs in self.screen.near(block.rows, self.records(block), bank, reach[block.span]):
+            searching = block.rows, self.records(block), bank, reach[block.span]
+            for pairs in self.screen.near(*searching, self.pair_room // 2):
                 yield pairs._replace(rows=pairs.rows + block.span.start)
 
     def distances(self, centers: np.ndarray, dtype: np.dtype) -> Any:
