@@ -69,7 +69,8 @@ class TextReader:
         if top and data.startswith(top.text):
             return top
         # Under another title, the few rows of a small file could suggest another separator.
-        if top and any(top.header) and b"\n" + top.text.splitlines()[-1] in data:
+        known = top and any(top.header) and top.separator != WHITESPACE
+        if top and known and b"\n" + top.text.splitlines()[-1] in data:
             dialect = dialect._replace(sep=top.separator)
         return read_top(data, dialect)
 
