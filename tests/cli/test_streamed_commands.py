@@ -16,7 +16,7 @@ import pytest
 from parted import Chunks
 from pyarrow import parquet
 
-from seedbed import KMeans, load, read_table
+from seedbed import InputError, KMeans, load, read_table, scan
 from seedbed.cli import options
 from seedbed.cli.main import main
 from seedbed.core import memory
@@ -157,7 +157,10 @@ def test_a_table_that_also_has_an_embedding(run, limit):
     model.save("m.npz")
     run(f"predict m.npz e.parquet --labels l.npy {limit}")
     assert np.array_equal(np.load("l.npy"), model.labels_)
-    assert np.array_equal(load("m.npz").predict(wide), model.labels_)
+    for X in (wide, scan("e.parquet", ignore=["vec"])):
+        assert np.array_equal(load("m.npz").predict(X), model.labels_)
+    with pytest.raises(InputError, match="left out column 'vec'"):
+        model.predict(scan("e.parquet"))
     for words in (
         "kmeans short.parquet -k 4",
         "kmeans e.parquet -k 4 --weight plan=2",

@@ -409,6 +409,9 @@ class KMeans(
         """A runner for rows that are not to be worked on whole, and an array for an embedding."""
         if type(X) is np.ndarray and self.memory_limit is None:
             return X
+        name = getattr(X, "_embedding_name", None)
+        if name and not fitting and name in getattr(self._space, "names", ()):
+            raise InputError(f"the model left out column {name!r}; scan with ignore=[{name!r}]")
         X = runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit) or X
         as_array = self.column_weights is None if fitting else isinstance(self._space, Space)
         if as_array and is_tabular(X) and not isinstance(X, Prepared):

@@ -88,6 +88,7 @@ class EmbeddingScan(ArrayScan):
         groups = [(file, n) for file in self._stores for n in range(len(file.firsts) - 1)]
         threads = Threads()
         threads.map(VectorFile.decode, groups, min(_MOST_THREADS, threads.count))
+        self._embedding_name = name  # a model of the other columns must not take these for them
         self.notes = [f"used only the embedding {name!r}, of {counted(width, 'number')}"]
 
     def blocks(self) -> Iterator[Source]:
