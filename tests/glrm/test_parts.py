@@ -91,6 +91,14 @@ def test_numbers_as_levels():
     agree(cells, loss={0: "ordinal", 1: "categorical"}, **BOTH)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_rounding_does_not_choose_a_sign(seed):
+    rows = np.random.default_rng(seed).standard_normal((90, 2))
+    whole, parted, _ = agree(rows, rank=2, scaling="standardize")
+    assert (whole.components_[:, 0] > 0).all()
+    close(parted.svd().right_vectors, whole.svd().right_vectors)
+
+
 def test_an_iteration_is_one_pass():
     counts = []
     for max_iter in (2, 22):
@@ -154,3 +162,14 @@ def test_a_mixed_table(table, tmp_path):
         close(parted.holdout_error(parts).error, whole.holdout_error(table).error)
         filled = pd.concat(parted.impute(parts), ignore_index=True)
         pd.testing.assert_frame_equal(filled, whole.impute(table), check_dtype=False, rtol=1e-4)
+
+
+def test_the_limit_does_not_change_the_kind_of_answer_for_rows_in_hand(table):
+    model = GLRM(2, memory_limit="200kB", **SHORT | BOTH).fit(table)
+    x = np.tile(model.embedding_, (20, 1))
+    assert model.inverse_transform(x).shape == (len(x), table.shape[1])
+    rows = sparse.random_array((3000, 20), density=0.2, rng=0, format="csr")
+    assert not (model.fit(rows).impute(rows) != rows).nnz
+    x = model.fit_transform(rows)
+    x += 1
+    close(model.embedding_, x - 1)

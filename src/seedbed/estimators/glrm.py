@@ -19,7 +19,7 @@ from seedbed.estimators.glrm_results import Errors, errors_of, model_from_state,
 from seedbed.estimators.glrm_scorer import PartedScorer, Scorer
 from seedbed.estimators.inputs import one_of, whole_number
 from seedbed.estimators.model_file import Saveable
-from seedbed.estimators.parted import runner_for
+from seedbed.estimators.parted import in_parts, runner_for
 from seedbed.glrm.blocks import Blocks
 from seedbed.glrm.columns import check_domains, measure, usual_values
 from seedbed.glrm.descent import Limits
@@ -144,9 +144,8 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return X."""
-        X = self._runner(X) or X
         x = self.fit(X).embedding_
-        return x if is_runner(X) else x.copy()
+        return x if in_parts(X) else np.array(x)
 
     def transform(self, X: Any) -> Any:
         """The best row of X for each row, with Y fixed. Unseen levels count as gaps."""
@@ -156,7 +155,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def inverse_transform(self, X: Any, *, original_units: bool = True) -> Any:
         """Rows of X as rows of the table: a pandas table if the model was fitted on a table."""
-        if parted := self._parted(X):
+        if parted := self._parted_for_rows(X):
             return parted.inverse_transform(original_units)
         return self._scorer().inverse_transform(X, original_units)
 
@@ -166,7 +165,7 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         With `shrink`, a row is drawn towards the training rows as far as its own cells leave it in
         doubt. Without, the gaps get the values of `inverse_transform(transform(X))`.
         """
-        if parted := self._parted(X):
+        if parted := self._parted_for_rows(X):
             return parted.impute(shrink)
         return self._scorer().impute(X, shrink)
 
@@ -322,6 +321,11 @@ class GLRM(Saveable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _parted(self, X: Any) -> PartedScorer | None:
         runner = self._runner(X)
         return runner and PartedScorer(self._scorer(), runner)
+
+    def _parted_for_rows(self, X: Any) -> PartedScorer | None:
+        """Parts give tables and sparse rows in runs, so an array in hand is not cut for those."""
+        in_runs = self._fitted.encoding or sparse.issparse(X)
+        return None if in_runs and not in_parts(X) else self._parted(X)
 
     def _hiding(self, share: Any, random_state: Seed, runner: Any) -> Hiding:
         if not 0 < options.number("hide", share) < 1:

@@ -14,6 +14,7 @@ from seedbed.glrm.fit import embed
 from seedbed.glrm.losses import LOSSES
 from seedbed.glrm.prior import Cloud, Training
 from seedbed.glrm.problem import Problem
+from seedbed.glrm.spectrum import signed
 from seedbed.glrm.steps import projector
 from seedbed.kernels.glrm import rebuilding
 
@@ -204,5 +205,4 @@ class Model:
         values, vectors = np.linalg.eigh(x_gram / sizes / sizes[:, None])
         root = vectors.T * sizes * np.sqrt(np.maximum(values, 0))[:, None]
         _, singular, right = np.linalg.svd(root @ self.y.T, full_matrices=False)
-        largest = right[np.arange(len(right)), abs(right).argmax(axis=1)]
-        return singular, right * np.sign(largest)[:, None]
+        return singular, signed(right.T).T

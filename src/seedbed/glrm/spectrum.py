@@ -83,6 +83,16 @@ def _by_lanczos(table: Blocks, count: int, tol: float) -> tuple[np.ndarray, np.n
     return np.maximum(values[::-1], 0.0), vectors[:, ::-1]
 
 
+def signed(vectors: np.ndarray) -> np.ndarray:
+    """Each column with its largest entry positive, or the first of several that tie.
+
+    Two levels of a column, or two standardised columns, tie exactly, and rounding must not choose.
+    """
+    sizes = abs(vectors)
+    first = (sizes >= sizes.max(axis=0) * (1 - 1e-6)).argmax(axis=0)
+    return vectors * np.sign(vectors[first, np.arange(len(first))])
+
+
 def leading_directions(table: Table, rank: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Singular values, and vectors as columns, each with its largest entry positive.
 
@@ -105,6 +115,5 @@ def leading_directions(table: Table, rank: int, tol: float) -> tuple[np.ndarray,
     else:
         squares, vectors = _by_krylov(table, count, size, tol)
     values, directions = np.zeros(rank), np.zeros((width, rank))
-    signs = np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
-    values[:count], directions[:, :count] = np.sqrt(squares), vectors * signs
+    values[:count], directions[:, :count] = np.sqrt(squares), signed(vectors)
     return values, directions
