@@ -36,17 +36,20 @@ def test_kmeans_gives_lloyds_labels_under_any_canopy(seed, width, k, layout, can
 
 def test_kmeans_skips_most_distances():
     X = blobs(0, 20_000, count=60)
-    ours = CanopyKMeans(60, init=X[:60], tol=0).fit(X)
+    ours = CanopyKMeans(60, canopy=Canopy(random_state=0), init=X[:60], tol=0).fit(X)
     assert (ours.labels_ == cluster.KMeans(60, init=X[:60], tol=0).fit_predict(X)).all()
     assert ours.n_iter_ * 1000 < ours.n_distances_ < ours.n_iter_ * len(X) * 60 / 10
+    ours.set_params(canopy=None, max_iter=3).fit(X)
+    passes, rest = divmod(ours.n_distances_, len(X) * 60)
+    assert (passes > 3, rest) == (True, 0)
 
 
 def test_kmeans_breaks_ties_as_lloyd_does():
     X = np.argwhere(np.ones((40, 40))).astype(float)
     for metric in ("euclidean", "cosine"):
         options = {"init": X[1::53], "max_iter": 2, "metric": metric}
-        ours, lloyd = CanopyKMeans(31, **options).fit(X), KMeans(31, **options).fit(X)
-        assert (ours.labels_ == lloyd.labels_).all()
+        ours = CanopyKMeans(31, canopy=Canopy(random_state=0), **options).fit(X)
+        assert (ours.labels_ == KMeans(31, **options).fit_predict(X)).all()
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])

@@ -118,3 +118,26 @@ def test_refusals():
 def test_second_stages_say_why_they_need_memory(name):
     with pytest.raises(InputError, match=f"Canopy{name} needs its rows in memory, since"):
         getattr(seedbed, f"Canopy{name}")().fit(Chunks.of(np.eye(20), 5))
+
+
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """A mapped array that is larger than the default limit."""
+    monkeypatch.setattr("seedbed.core.memory._available", lambda: 3_000_000)
+    np.save(tmp_path / "rows.npy", np.random.default_rng(0).random((2000, 60)))
+    return np.load(tmp_path / "rows.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize("limit", [None, 500_000])
+def test_a_mapped_array_is_not_cut_into_parts(mapped, limit, tmp_path):
+    Canopy(1.0, 1.0, memory_limit=limit).fit(mapped).save(tmp_path / "model.npz")
+    loaded = seedbed.load(tmp_path / "model.npz")
+    assert loaded.membership_.shape == (len(loaded.labels_), 2000)
+
+
+@pytest.mark.parametrize("canopy", [None, Canopy(2.8, 2.8)])
+def test_kmeans_takes_a_large_mapped_array(mapped, canopy):
+    model = seedbed.CanopyKMeans(3, canopy=canopy, init=mapped[:3]).fit(mapped)
+    wanted = seedbed.KMeans(3, init=mapped[:3]).fit_predict(np.array(mapped))
+    assert np.array_equal(model.labels_, wanted)
+    assert np.array_equal(model.predict(mapped), wanted)

@@ -15,12 +15,12 @@ _CELLS_AT_ONCE = 1 << 22
 
 
 class CanopyEngine:
-    """An engine in main memory, whose assignments search within canopies."""
+    """An engine in main memory, whose assignments search within canopies if it has any."""
 
-    def __init__(self, store: Any, homes: Homes) -> None:
+    def __init__(self, store: Any, homes: Homes | None) -> None:
         self.store, self.homes = store, homes
         #: The distances of each pass. Runs on several threads can append to a list.
-        self.measured = [store.height]
+        self.measured = [] if homes is None else [store.height]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.store, name)
@@ -43,7 +43,7 @@ class _CanopySearch(FullSearch):
     def update(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
         store, homes = self._engine.store, self._engine.homes
         every = store.height * len(shift)
-        if not self._pays:
+        if homes is None or not self._pays:
             if self._whole is None:
                 self._whole, shift = store.start_search(points, repeated=True), shift + np.inf
             self._engine.measured.append(every)

@@ -213,9 +213,10 @@ class Canopy(Saveable, ClusterMixin, BaseEstimator):
         return count_members(self._runner(self._training_rows()), self._placer).clip(min=1)
 
     def _runner(self, X: Any) -> Any:
-        # For rows that are in memory already, the limit is the membership's.
-        limit = self.memory_limit if in_parts(X) or isinstance(X, np.memmap) else None
-        return runner_on(X, self.device, Threads(self.n_jobs), limit)
+        """An array, even a mapped one, is read where it is, and the limit is the membership's."""
+        if not in_parts(X):
+            return None
+        return runner_on(X, self.device, Threads(self.n_jobs), self.memory_limit)
 
     def _training_rows(self) -> Any:
         check_is_fitted(self)

@@ -5,13 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from seedbed.canopy.assignment import CanopyEngine
-from seedbed.canopy.homes import automatic_homes, make_homes
+from seedbed.canopy.homes import make_homes
 from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener
 from seedbed.core.randomness import Seed
 from seedbed.engine.passes import Engine
 from seedbed.estimators.canopy import fitted_canopy, refuse_parts
-from seedbed.estimators.inputs import whole_number
 from seedbed.estimators.kmeans import KMeans
 from seedbed.kmeans.problem import Problem
 
@@ -25,13 +24,14 @@ class CanopyKMeans(KMeans):
     Parameters
     ----------
     canopy : Canopy or None
-        A copy of it is fitted to the rows. None makes a few canopies for each cluster.
+        A copy of it is fitted to the rows. None uses the search of `KMeans`, which is quicker.
     metric : "euclidean" or "cosine"
         Under no other is a mean the best centre. The canopy's own metric can be any.
 
     Attributes
     ----------
-    n_distances_ : the distances to centres that the iterations computed, after seeding
+    n_distances_ : the distances to centres that the iterations computed, after seeding; a pass by
+        the search of `KMeans` counts as all of them
     canopy_ : the fitted copy, or None
     """
 
@@ -92,18 +92,17 @@ class CanopyKMeans(KMeans):
     def _problem(self, engine: Engine, space: Any) -> tuple[Problem, np.ndarray]:
         problem, held = super()._problem(engine, space)
         if hasattr(self, "_engines"):
-            engine.check()
-            if self.canopy_ is None:
-                # Placing k centres in each canopy should cost no more than measuring the rows.
-                k = whole_number("n_clusters", self.n_clusters)
-                homes = automatic_homes(
-                    engine, min(4 * k, max(engine.height // k, min(k, engine.height // 8)))
-                )
-            else:
+            homes = None
+            if self.canopy_ is not None:
+                engine.check()
                 homes = make_homes(engine, self.canopy_.center_indices_, self.canopy_.labels_)
             self._engines.append(CanopyEngine(engine, homes))
             problem.engine = self._engines[-1]
         return problem, held
+
+    def _parted(self, X: Any, fitting: bool = False) -> Any:
+        """Canopies are visited in any order, so a fit reads a mapped array where it is."""
+        return X if fitting and isinstance(X, np.memmap) else super()._parted(X, fitting)
 
     def _state(self) -> dict[str, Any]:
         own = {name: getattr(self, name, None) for name in ("n_distances_", "canopy_")}
