@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import threading
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from seedbed.core.threads import Threads
 from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.runners import room
 from seedbed.engine.runners.disk import on_disk
+from seedbed.estimators import parted
 
 ROWS = reference.blobs(4000, 30, 10)
 TIGHT = 20_000  # bytes: no part of ROWS stays in memory, and little of its state
@@ -173,3 +175,30 @@ def test_a_containers_limit_is_found(tmp_path, line, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert memory._container_limits(tmp_path) == [3000]
+
+
+def test_a_mapped_array_is_whole_unless_memory_could_not_hold_it(tmp_path, monkeypatch):
+    np.save(tmp_path / "a.npy", ROWS)
+    rows = np.load(tmp_path / "a.npy", "r")
+    for module in (memory, parted):
+        monkeypatch.setattr(module, "memory_available", lambda: 3 * ROWS.nbytes)
+    assert parted.runner_for(rows, Threads(1), None) is None
+    for module in (memory, parted):
+        monkeypatch.setattr(module, "memory_available", lambda: ROWS.nbytes)
+    assert parted.runner_for(rows, Threads(1), None) is not None
+    model = KMeans(10, max_size=400, random_state=0).fit(rows)
+    assert model.metrics_.size.tolist() == [400] * 10
+
+
+@pytest.mark.parametrize("limit", [TIGHT, "100MB"])
+def test_results_keep_no_thread_or_working_file(limit, monkeypatch):
+    rooms, begin = weakref.WeakSet(), room.Room.__init__
+    monkeypatch.setattr(room.Room, "__init__", lambda *a: rooms.add(a[0]) or begin(*a))
+    before, chunks = set(threading.enumerate()), Chunks.of(ROWS, 1000)
+    model = KMeans(10, memory_limit=limit, n_jobs=1).fit(chunks)
+    labels = model.predict(chunks)
+    assert not rooms
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
+    assert_array_equal(labels, model.labels_)

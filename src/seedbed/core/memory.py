@@ -29,7 +29,7 @@ def _container_limits(root: Path = Path("/")) -> list[int]:
 
 
 @functools.cache
-def _available() -> int:
+def memory_available() -> int:
     import psutil
 
     return min([psutil.virtual_memory().total, *_container_limits()])
@@ -38,7 +38,7 @@ def _available() -> int:
 def memory_allowed(memory_limit: Any) -> float:
     """In bytes, from a number or a text such as "1.5GB". None is a third of what there is."""
     if memory_limit is None:
-        return _available() / 3
+        return memory_available() / 3
     size = memory_limit
     if isinstance(size, str) and (written := _SIZE.fullmatch(size)):
         number, prefix, binary = written.groups()

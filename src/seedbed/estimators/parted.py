@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from seedbed.core.memory import memory_allowed
+from seedbed.core.memory import memory_allowed, memory_available
 from seedbed.core.threads import Threads
 from seedbed.engine.gathering import is_runner
 from seedbed.engine.parts import Runner
@@ -29,10 +29,10 @@ def runner_for(X: Any, threads: Threads, memory_limit: Any) -> Runner | None:
 
 
 def _is_too_large(X: Any, memory_limit: Any) -> bool:
-    """Without a limit, only a mapped array is ever worked on in parts."""
+    """Without a limit, only a mapped array that all of memory could not hold is cut into parts."""
     if memory_limit is None and type(X) is not np.memmap:
         return False
-    allowed = memory_allowed(memory_limit)
+    allowed = memory_available() if memory_limit is None else memory_allowed(memory_limit)
     is_matrix = type(X) in (np.ndarray, np.memmap) or (sparse.issparse(X) and X.format == "csr")
     return (
         is_matrix
@@ -52,3 +52,8 @@ def in_parts(X: Any) -> bool:
     """Whether `X` comes from `scan` or is on Dask."""
     package = type(X).__module__.startswith(("dask.", "seedbed.engine.runners.dask."))
     return package or is_runner(X) or (hasattr(type(X), "cut") and hasattr(X, "place"))
+
+
+def is_lazy(result: Any) -> bool:
+    """A result on Dask holds the training rows, or names them on a cluster, so it is not saved."""
+    return hasattr(type(result), "__dask_graph__")

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -55,6 +56,11 @@ class _Shelf:
         return np.frombuffer(self.mapped, np.uint8, size, start)
 
 
+def _release(used: dict[str, int], lock: Any, size: int, kind: str) -> None:
+    with lock:
+        used[kind] -= size
+
+
 class Room:
     """`for_rows` of the `allowance` may hold rows, and the rest is saved for state."""
 
@@ -63,6 +69,8 @@ class Room:
         self.reader = ThreadPoolExecutor(1)  # its thread ends when this is dropped
         self._used = {"rows": 0, "state": 0}
         self._lock = threading.RLock()  # finalizers can run inside it
+        # Not a method, or a result would keep this room's thread and files for as long as it lasts.
+        self.release = partial(_release, self._used, self._lock)
         self._shelf: _Shelf | None = None
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
@@ -72,10 +80,6 @@ class Room:
             fits &= kind != "rows" or self._used["rows"] + size <= self.for_rows
             self._used[kind] += size * fits
             return fits
-
-    def release(self, size: int, kind: str) -> None:
-        with self._lock:
-            self._used[kind] -= size
 
     def _shelve(self, size: int, runs: Iterable[memoryview]) -> np.ndarray:
         with self._lock:
