@@ -1,6 +1,7 @@
 """The estimators on worker processes, against the same fits in memory."""
 
 import gc
+import pickle
 
 import clusters
 import dask
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from seedbed import GLRM, Canopy, InputError, KMeans
+from seedbed import GLRM, Canopy, InputError, KMeans, load
 from seedbed.engine.runners.dask import crews
 
 pytestmark = pytest.mark.usefixtures("client", "unjoined")
@@ -157,3 +158,18 @@ def test_a_finished_fit_leaves_nothing_on_the_workers(client):
     finally:
         gc.enable()
     assert_array_equal(model.labels_, model.predict(X + 1))
+
+
+@pytest.mark.parametrize("rows", [X, TABLE], ids=["array", "frame"])
+def test_a_saved_model_neither_holds_the_rows_nor_needs_the_cluster(rows, client, tmp_path):
+    assert len(pickle.dumps(KMeans(4, max_iter=3).fit(spread(rows)))) < X.nbytes / 10
+    model = KMeans(4, max_iter=3).fit(held := spread(rows).persist())
+    labels = model.labels_.compute()
+    client.cancel(held)
+    model.save(tmp_path / "model.npz")
+    for twin in (load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
+        assert not hasattr(twin, "labels_")
+        assert_array_equal(twin.predict(rows), labels)
+    assert twin.report(X=rows).figures
+    with pytest.raises(InputError, match="the rows that the model was fitted to"):
+        twin.report(X=rows[:2000])

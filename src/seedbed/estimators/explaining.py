@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from seedbed.core.errors import InputError
 from seedbed.core.records import Metrics
+from seedbed.estimators.parted import is_lazy
 
 if TYPE_CHECKING:
     from seedbed.report.page import Report
@@ -70,4 +71,4 @@ class Explained:
 
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_seen"}
+        return {name: v for name, v in state.items() if name != "_seen" and not is_lazy(v)}

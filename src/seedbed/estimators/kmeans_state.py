@@ -6,6 +6,7 @@ import numpy as np
 
 from seedbed.core.records import KScore, Metrics, Step
 from seedbed.engine.devices import on_host
+from seedbed.estimators.parted import is_lazy
 from seedbed.estimators.space import Space
 from seedbed.kmeans.stream import Past
 
@@ -21,8 +22,9 @@ def state_of(model: "KMeans") -> dict[str, Any]:
     space, fitted = model._space, vars(model)
     state = {name.rstrip("_"): fitted[name] for name in _PLAIN if name in fitted}
     state |= {"cosine": space.cosine, "weights": model._past.weights, "means": model._past.means}
+    if (labels := state.pop("labels", None)) is not None and not is_lazy(labels):
+        state["labels"] = np.asarray(on_host(labels))
     if "metrics_" in fitted:
-        state["labels"] = np.asarray(on_host(model.labels_))  # they may be lazy
         state["metrics"] = {key: getattr(model.metrics_, key) for key in _METRICS}
         state["history"] = [[s.stage, s.iteration, s.inertia, s.moved] for s in model.history_]
     if "k_scores_" in fitted:
@@ -75,7 +77,7 @@ def restore(model: "KMeans", state: dict[str, Any]) -> None:
         model.metrics_ = Metrics(**{key: state["metrics"][key] for key in _METRICS})
         if {model.metrics_.size.shape, model.metrics_.withinss.shape} != {(len(centers),)}:
             raise ValueError("its sizes do not fit its centres")
-        if not 0 <= model.labels_.min() <= model.labels_.max() < len(centers):
+        if "labels" in state and not 0 <= model.labels_.min() <= model.labels_.max() < len(centers):
             raise ValueError("its labels do not fit its centres")
         model.history_ = [
             Step(stage=stage, iteration=iteration, inertia=inertia, moved=moved)

@@ -87,9 +87,11 @@ def examine(model: Any, overview: Overview, X: Any, given: bool) -> Examined | N
             X = X if isinstance(model._space, Space) else model._space.prepare(X)
             engine, centers = model._open(X)
         limited = model.min_size is not None or model.max_size is not None
-        labels = np.asarray(on_host(model.labels_))
+        found = np.asarray(on_host(model.labels_ if limited else engine.nearest(centers)))
+        labels = np.asarray(on_host(getattr(model, "labels_", found)))  # Dask's are not saved
+        sizes = np.bincount(labels, minlength=overview.k)
         if engine.height != len(labels) or not (
-            limited or np.array_equal(np.asarray(on_host(engine.nearest(centers))), labels)
+            np.array_equal(found, labels) and np.array_equal(sizes, model.metrics_.size)
         ):
             raise InputError("X must be the rows that the model was fitted to, in the same order")
     except ValueError:
