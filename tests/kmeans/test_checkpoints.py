@@ -140,8 +140,10 @@ def test_a_process_that_is_killed_twice_reaches_the_same_fit(tmp_path):
     for _ in range(2):
         ended = subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, env=environment)
         assert ended.returncode == -signal.SIGKILL
+    assert len(list(tmp_path.glob("*.part"))) == 1
     model.set_params(checkpoint=tmp_path / "c", callback=events.append)
     assert_same_fit(model.fit(scan(tmp_path / "x.npy")), expected)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["c", "x.npy"]
     assert events[0].stage == "lloyd" and events[0].done > 1
 
 
@@ -187,7 +189,7 @@ def test_unusable_settings_are_refused(tmp_path):
         ({"checkpoint": tmp_path / "c", "min_size": 2}, "min_size"),
     ]:
         with pytest.raises(InputError, match=cause):
-            KMeans(3, **settings).fit(X)
+            KMeans(3, random_state=0, callback=pytest.fail, **settings).fit(X)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):

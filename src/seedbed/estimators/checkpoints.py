@@ -24,7 +24,7 @@ from seedbed.engine.runners.slices import Slices
 from seedbed.engine.shards.cpu import RowStore
 from seedbed.kmeans.problem import Problem
 from seedbed.tables.kinds import is_table
-from seedbed.tables.outputs import whole_file
+from seedbed.tables.outputs import remove_drafts, whole_file
 
 #: Raise the version whenever a mark is added or changes what it holds.
 FORMAT, VERSION = "seedbed-checkpoint", 1
@@ -71,6 +71,10 @@ def _described(setting: Any) -> str:
     return str(joblib.hash(setting))
 
 
+class _Withdrawn(Exception):
+    """Ends a write and leaves the file as it was."""
+
+
 class _File:
     def __init__(self, path: Any) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -79,6 +83,9 @@ class _File:
         self.trail, self.fit = Trail([], self._write_if_due), dict[str, str]()
         if self.path.is_file() and self.path.stat().st_size:
             self._read()
+        # The first write may be an hour away, so try one now.
+        with contextlib.suppress(_Withdrawn), whole_file(self.path):
+            raise _Withdrawn
 
     def _read(self) -> None:
         try:
@@ -150,6 +157,7 @@ def checkpointed(model: Any, problem: Problem, *given: Any) -> Iterator[None]:
     cut = "how the rows are cut into parts (by memory_limit, or Dask's chunks)"
     file.claim({cut: _digest(rows.runner.heights), "sample_weight": _digest(rows.weights)})
     file.claim({"the data": _digest(np.array([*rows.runner.ask(_digest_of_rows)]))})
+    remove_drafts(file.path)
     monitor.trail = file.trail
     try:
         yield

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -26,13 +27,25 @@ def table_format(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     return suffix, compression
 
 
+def _draft_name(target: Path, token: str) -> str:
+    return f".seedbed-{zlib.crc32(os.fsencode(target.name)):08x}-{token}.part"
+
+
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Remove what processes left that were killed while they wrote this file."""
+    target = Path(path).resolve()
+    for draft in target.parent.glob(_draft_name(target, "*")):
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once all of it is on disk."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not an ordinary file")
-    draft = target.with_name(f".seedbed-{secrets.token_hex(8)}.part")
+    draft = target.with_name(_draft_name(target, secrets.token_hex(8)))
     try:
         with draft.open("xb") as file:
             if target.exists():
