@@ -11,6 +11,7 @@ from scipy import sparse
 from seedbed.core.errors import InputError
 from seedbed.engine.devices import on_host
 from seedbed.estimators.grid_trials import identity
+from seedbed.estimators.parted import in_parts
 from seedbed.tables.kinds import is_table
 from seedbed.tables.splitting import split
 
@@ -35,6 +36,8 @@ class Fold:
 
 def as_searchable(X: Any) -> Any:
     """Rows that can be counted and picked out."""
+    if in_parts(X):
+        return X
     if is_table(X):
         from seedbed.tables.frames import as_frame
 
@@ -42,7 +45,7 @@ def as_searchable(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, str):
-        raise InputError(f"a search needs rows in memory, not a {type(X).__name__}")
+        raise InputError(f"a search needs rows, not a {type(X).__name__}")
     return on_host(X)
 
 
@@ -69,6 +72,10 @@ def fold_numbers(folds: Any, height: int, random: np.random.Generator) -> np.nda
 def divide(X: Any, validation: Any, folds: Any, random: np.random.Generator) -> list[Fold]:
     if validation is not None and folds is not None:
         raise InputError("give a validation set or folds, not both")
+    if in_parts(X) and (folds is not None or isinstance(validation, Real)):
+        raise InputError(
+            "only rows in memory can be divided; give other rows as the validation set"
+        )
     if isinstance(validation, Real):
         if not 0 < float(validation) < 1:
             raise InputError(f"a validation share must be between 0 and 1; got {validation}")

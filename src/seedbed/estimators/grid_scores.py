@@ -93,6 +93,10 @@ class Judge:
             )
         return None
 
+    def takes_parts(self) -> bool:
+        """Whether the scores can be had for rows on disk or on Dask."""
+        return False
+
     def encoded(self, model: Any, fold: Fold) -> tuple[Any, Any]:
         """The training and held-out rows as this model reads them soonest."""
         return fold.train, fold.held
@@ -130,6 +134,9 @@ class KMeansJudge(Judge):
         if self.varied & {"n_clusters", "estimate_k"}:
             return Criterion("calinski_harabasz", "k varies, and tot_withinss falls as k grows")
         return Criterion("tot_withinss")
+
+    def takes_parts(self) -> bool:
+        return not self.rescaled
 
     def encoded(self, model: Any, fold: Fold) -> tuple[Any, Any]:
         if not is_table(fold.train) or getattr(model, "canopy", None) is not None:

@@ -29,6 +29,7 @@ from seedbed.estimators.grid_trials import (
     run_trials,
 )
 from seedbed.estimators.inputs import one_of, whole_number
+from seedbed.estimators.parted import in_parts
 from seedbed.report.grid import Standings
 
 if TYPE_CHECKING:
@@ -94,6 +95,11 @@ class GridSearch(BaseEstimator):
         limited = self.max_models is not None or self.max_seconds is not None
         combinations = grid.walk(random if shuffle else None, limited)
         judge = self._judge(grid, validation is not None or self.folds is not None)
+        if (in_parts(X) or in_parts(validation)) and not judge.takes_parts():
+            raise InputError(
+                "a search on a scan or on Dask is for KMeans, with one standardize, metric and "
+                "column_weights; this one needs rows in memory"
+            )
         sort_by, reason = self._criterion(judge)
         folds = divide(X, validation, self.folds, random)
         template = self._template(random)
@@ -113,7 +119,7 @@ class GridSearch(BaseEstimator):
             best.offer(scores[sort_by], number, model)
             return scores
 
-        at_once = fits_at_once(X, Threads(template.n_jobs))
+        at_once = 1 if in_parts(X) else fits_at_once(X, Threads(template.n_jobs))
         listeners = [each for each in (self.verbose and Printer(), self.callback) if each]
         trials = run_trials(combinations, attempt, at_once, most, deadline, Monitor(*listeners))
         if all(trial.error for trial in trials):
@@ -179,6 +185,8 @@ class GridSearch(BaseEstimator):
                 f"{type(self.estimator).__name__} has no parameter {listed(unknown)}; "
                 f"it has {listed(own, 30)}"
             )
+        if own.get("checkpoint") is not None:
+            raise InputError("a checkpoint belongs to one fit, so a search's estimator takes none")
         varied = [name for name in grid.names if differ(grid.values(name, own[name]))]
         return judge_for(self.estimator, varied, held_out)
 
