@@ -1,17 +1,20 @@
 """`KMeans` over rows in parts gives what it gives in memory."""
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from parted import Chunks
 from scipy import sparse
 from sklearn.base import clone
 
-from seedbed import InputError, KMeans, initial_centers, load
+from seedbed import GridSearch, InputError, KMeans, initial_centers, load
 from seedbed.core.threads import Threads
 from seedbed.engine.merged.labels import PartLabels
 from seedbed.engine.merged.opening import Scaling
 from seedbed.engine.runners.disk import on_disk
+from seedbed.kmeans import sampled
 
 ROWS = reference.blobs(3000, 26, 12, spread=1.5)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(ROWS)) / 2
@@ -163,3 +166,32 @@ def test_one_column_and_a_function_for_a_start():
         assert KMeans(9, **options).fit(Chunks.of(column, 701)).inertia_ == pytest.approx(best)
     model = KMeans(9, init=lambda X, k, random_state: X[:k], n_init=1)
     assert_same(model.fit(Chunks.of(ROWS, 701)), clone(model).fit(ROWS))
+
+
+def test_a_search_on_parts_ranks_as_in_memory(tmp_path):
+    frame = pd.DataFrame(ROWS[:, :3]).rename(columns=str).assign(kind=["a", "b"] * 1500)
+    model, grid = KMeans(init="furthest", random_state=0), {"n_clusters": [3, 12, 20]}
+    for parts, rows in ((Chunks.of(ROWS, 701), ROWS), (dd.from_pandas(frame, 2), frame)):
+        parted, whole = (GridSearch(model, grid).fit(X, X).results_ for X in (parts, rows))
+        np.testing.assert_allclose(parted.calinski_harabasz, whole.calinski_harabasz)
+    for search, cause in [
+        (GridSearch(model, grid, folds=2), "can be divided"),
+        (GridSearch(model, {"standardize": [True, False]}), "needs rows in memory"),
+        (GridSearch(KMeans(checkpoint=tmp_path / "c"), grid), "belongs to one fit"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            search.fit(parts)
+
+
+def test_a_costly_sample_is_searched_for_missed_clusters_but_not_for_small_gains(monkeypatch):
+    def fit(rows, **options):
+        stages = []
+        options |= {"memory_limit": "12MB", "callback": lambda event: stages.append(event.stage)}
+        model = KMeans(100, random_state=0, **options).fit(Chunks.of(rows, 10_000))
+        return model.inertia_, stages.count("sample refine")
+
+    monkeypatch.setattr(sampled, "_COSTLY_PASS", 0)
+    apart, cloud = (reference.blobs(30_000, d, 100, spread=s) for d, s in ((8, 10), (30, 0)))
+    error, breaths = fit(apart, n_local_trials=1)
+    assert breaths > 1 and error < 1.01 * KMeans(100, random_state=0).fit(apart).inertia_
+    assert fit(cloud)[1] == 1 < fit(cloud, refine="quick")[1]

@@ -314,7 +314,8 @@ class KMeans(
         if automatic and (isinstance(engine, MergedEngine) or is_worth_sampling(engine, plan)):
             room = engine.sample_room() if isinstance(engine, MergedEngine) else sample_size(k)
             request = Request(engine, k, random, self.n_local_trials, problem.monitor, held)
-            from_sample = partial(start_from_sample, problem, plan, request, room)
+            thrifty = self.refine == "auto" and isinstance(engine, MergedEngine)
+            from_sample = partial(start_from_sample, problem, plan, request, room, thrifty)
             centers = problem.monitor.once("sample", from_sample, random, whole=True)
             plan = Plan(k, lambda _: centers)
         run = finish(searched(problem, plan, random), canonical, space.as_stored)
@@ -407,7 +408,10 @@ class KMeans(
 
     def _parted(self, X: Any, fitting: bool = False) -> Any:
         """A runner for rows that are not to be worked on whole, and an array for an embedding."""
-        if type(X) is np.ndarray and self.memory_limit is None:
+        limited = fitting and not (self.min_size is self.max_size is None)  # so it must be whole
+        if self.memory_limit is None and (
+            type(X) is np.ndarray or (limited and type(X) is np.memmap)
+        ):
             return X
         name = getattr(X, "_embedding_name", None)
         if name and not fitting and name in getattr(self._space, "names", ()):

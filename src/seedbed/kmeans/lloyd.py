@@ -131,7 +131,7 @@ class Run:
             self.move_centers(every=not iteration)
             self.assign()
             saved = before - self.sums.inertia
-            if not self.sums.moved or saved <= max(
+            if self.sums.moved < self.problem.least_trial_moves or saved <= max(
                 share * before, (self.sums.inertia - goal) / _HORIZON
             ):
                 return

@@ -25,6 +25,7 @@ class Problem:
     limits: SizeLimits | None = None
     #: Lloyd's iteration ends after a pass that moves fewer rows than this.
     least_moves: int = 1
+    least_trial_moves: int = 1  #: the same, for the iterations that try out a change
     _totss: float | None = None
 
     def require_weight(self) -> None:

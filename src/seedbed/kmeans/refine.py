@@ -23,6 +23,7 @@ class Effort(NamedTuple):
     settled: float  #: iterations stop when they save this share of a mean cluster's error
     budget: float  #: in multiples of the work that Lloyd's iteration took
     single_rounds: int
+    for_small_gains: float = np.inf  #: cycles, after which only large gains keep it going
 
 
 EFFORTS = {
@@ -35,6 +36,8 @@ _LEAST_BUDGET = 2e7
 _SETTING_UP = 2e6
 #: The extra centres need settle only this far to show which ones matter.
 _INHALED = 1e-2
+#: A breath that saves this share of the error has likely found a cluster that was missed.
+_LARGE_GAIN = 3e-3
 #: A single row moves the mean of a large cluster too little to be worth the search for it.
 _ROWS_PER_ROUND = 1000
 
@@ -81,6 +84,9 @@ def breathe(run: Run, effort: Effort, random: np.random.Generator, work_limit: f
             successes += 1
         elif (failures := failures + 1) >= min(effort.patience, 3 * successes):
             depth, failures = depth - 1 - depth // 8, 0  # rugged data earns more patience
+        patient = run.assignment.work - began < effort.for_small_gains
+        if not (patient or inertia < least * (1 - _LARGE_GAIN)):
+            depth = 0
         if inertia < least:
             best, least = run.centers.copy(), inertia
             run.history.append(Step("refine", breaths, inertia, run.sums.moved))

@@ -21,6 +21,8 @@ _FEWEST_PER_CENTER = 8
 #: A sample finds the small far groups if it was drawn by a cost within this factor of the fit's.
 _ROUGHNESS = 8
 _MOST_ROUNDS = 4
+#: A sample is costly past this many cycles a pass. Its seeds then come from so many draws a centre.
+_COSTLY_PASS, _DRAWS_FOR_SEEDS = 3e8, 32
 
 
 def sample_size(k: int) -> int:
@@ -34,19 +36,25 @@ def is_worth_sampling(engine: Engine, plan: Plan) -> bool:
     return quick and many and isinstance(engine, RowStore)
 
 
-def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int) -> np.ndarray:
-    """The centres that `plan` finds for a sample, which has at most `room` rows."""
+def start_from_sample(
+    problem: Problem, plan: Plan, request: Request, room: int, thrifty: bool
+) -> np.ndarray:
+    """The centres that `plan` finds for a sample, which has at most `room` rows.
+
+    If `thrifty`, a costly sample is searched for small gains only as long as a full pass takes.
+    """
     engine, k = problem.engine, plan.k
     size = max(min(room, max(_LEAST_ROWS, _ROWS_PER_CENTER * k)), _FEWEST_PER_CENTER * k)
     if not problem.rule.is_mean:
         problem.require_weight()
     seeds: list[np.ndarray] = []
+    thrifty &= engine.height > size and engine.pass_cycles(k) * size / engine.height > _COSTLY_PASS
     if engine.height <= size:
         rows = np.arange(engine.height)
         weights = engine.weights_of(rows)
         sample = engine.subset(rows, None if (weights == 1).all() else weights)
     else:
-        sample, seeds = _seeded_sample(request, size)
+        sample, seeds = _seeded_sample(request, size, thrifty and size > 2 * _DRAWS_FOR_SEEDS * k)
 
     def start(random: np.random.Generator) -> np.ndarray:
         if seeds:
@@ -66,11 +74,17 @@ def start_from_sample(problem: Problem, plan: Plan, request: Request, room: int)
         # Moves of single rows, or of under one row for each cluster, would only fit its noise.
         small.least_moves = k
         plan = plan._replace(effort=plan.effort and plan.effort._replace(single_rounds=0))
+    if thrifty:
+        small.least_moves = small.least_trial_moves = 2 * k
+        cycles = engine.pass_cycles(k)
+        plan = plan._replace(effort=plan.effort and plan.effort._replace(for_small_gains=cycles))
     run = searched(small, plan._replace(start=start), request.random)
     return run.centers[run.centers[:, 0] < np.inf]
 
 
-def _seeded_sample(request: Request, size: int) -> tuple[Engine, list[np.ndarray]]:
+def _seeded_sample(
+    request: Request, size: int, thinned: bool = False
+) -> tuple[Engine, list[np.ndarray]]:
     """Draw by distance from a few rows, the anchors. Draw again while seeds make better ones."""
     engine, rounds = request.engine, 0
     cover = cast(MergedCover, engine.start_cover(request.n_clusters))
@@ -78,7 +92,11 @@ def _seeded_sample(request: Request, size: int) -> tuple[Engine, list[np.ndarray
     while True:
         rows, weights = _topped_up(cover, anchors, size, *request.stand_ins(cover, size))
         sample = engine.subset(rows, weights)
-        seeds = choose_centers(automatic, request._replace(engine=sample))
+        if thinned:
+            fewer = _DRAWS_FOR_SEEDS * request.n_clusters
+            (seeds,) = _seeded_sample(request._replace(engine=sample), fewer)[1]
+        else:
+            seeds = choose_centers(automatic, request._replace(engine=sample))
         squares = sample.squares_to(seeds, labels := sample.nearest(seeds))
         is_fine = np.average(squares, weights=weights) * _ROUGHNESS >= cover.mean_square()
         if (rounds := rounds + 1) == _MOST_ROUNDS or is_fine:

@@ -1,5 +1,7 @@
 """The search for dense rows: a screen, with bounds by groups of centres."""
 
+import functools
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -17,6 +19,8 @@ _GROUP_WORDS = 384
 _LEAST_SHIFT = 4
 #: Cycles to gather a row and file the answer, besides transposing it.
 _VISIT_CYCLES = 8
+#: Cells of centres from which their order is remembered.
+_WORTH_SHARING = 50_000
 
 
 def group_shift(n_centers: int, words: int, most_groups: int) -> int:
@@ -51,6 +55,20 @@ def order_by_nearness(centers: np.ndarray, group_size: int) -> np.ndarray:
     return np.concatenate((placed[order], np.flatnonzero(parked)))
 
 
+@functools.lru_cache(maxsize=4)
+def _orders_known(*fingerprint: object) -> list[np.ndarray]:
+    return []
+
+
+def _shared_order(centers: np.ndarray, group_size: int) -> np.ndarray:
+    """Every part asks for the same order, which takes far longer than knowing the centres again."""
+    if centers.size < _WORTH_SHARING:
+        return order_by_nearness(centers, group_size)
+    known = _orders_known(zlib.crc32(np.ascontiguousarray(centers).data), centers.shape, group_size)
+    known[:] = known or [order_by_nearness(centers, group_size)]
+    return known[0]
+
+
 class ScreenedSearch:
     """`finer` gives a stored form, for when the present one leaves too much in doubt."""
 
@@ -66,7 +84,7 @@ class ScreenedSearch:
         afforded = 1 + store.spare_bytes // (4 * store.height) if repeated else MAX_GROUPS
         shift = group_shift(count, form.screen.words, min(afforded, MAX_GROUPS))
         self._groups = groups = ((count - 1) >> shift) + 1
-        order = order_by_nearness(centers, 1 << shift) if repeated and groups > 1 else None
+        order = _shared_order(centers, 1 << shift) if repeated and groups > 1 else None
         center_of = slots_for(np.arange(count) if order is None else order)
         self._slot_of = np.argsort(center_of[:count])
         self._bank = form.empty_bank(center_of, shift)
