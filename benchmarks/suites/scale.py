@@ -109,6 +109,7 @@ def comparisons():
         ("read every pass", 0, partial(against_memory, min(1e9, 0.5e9 * GIGABYTES))),
         ("faiss", 2, partial(to_the_error_of, "faiss", fit_faiss, "auto")),
         ("MiniBatch", 2, partial(to_the_error_of, "MiniBatch", fit_mini_batch, "auto")),
-        ("MiniBatch, unrefined", 2, partial(to_the_error_of, "MiniBatch", fit_mini_batch, "off")),
+        ("faiss, quick", 2, partial(to_the_error_of, "faiss", fit_faiss, "quick")),
+        ("MiniBatch, quick", 0, partial(to_the_error_of, "MiniBatch", fit_mini_batch, "quick")),
     ]
     return [Comparison(group, *case) for case in cases]

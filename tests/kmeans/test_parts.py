@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from seedbed import GridSearch, InputError, KMeans, initial_centers, load
 from seedbed.core.threads import Threads
+from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.merged.labels import PartLabels
 from seedbed.engine.merged.opening import Scaling
 from seedbed.engine.runners.disk import on_disk
@@ -191,6 +192,7 @@ def test_a_costly_sample_is_searched_for_missed_clusters_but_not_for_small_gains
         return model.inertia_, stages.count("sample refine")
 
     monkeypatch.setattr(sampled, "_COSTLY_PASS", 0)
+    monkeypatch.setattr(MergedEngine, "pass_cycles", lambda *_: 1.0)
     apart, cloud = (reference.blobs(30_000, d, 100, spread=s) for d, s in ((8, 10), (30, 0)))
     error, breaths = fit(apart, n_local_trials=1)
     assert breaths > 1 and error < 1.01 * KMeans(100, random_state=0).fit(apart).inertia_
