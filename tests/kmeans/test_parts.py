@@ -15,7 +15,7 @@ from seedbed.engine.merged.engine import MergedEngine
 from seedbed.engine.merged.labels import PartLabels
 from seedbed.engine.merged.opening import Scaling
 from seedbed.engine.runners.disk import on_disk
-from seedbed.kmeans import sampled
+from seedbed.kmeans import refine, sampled
 
 ROWS = reference.blobs(3000, 26, 12, spread=1.5)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(ROWS)) / 2
@@ -193,6 +193,7 @@ def test_a_costly_sample_is_searched_for_missed_clusters_but_not_for_small_gains
 
     monkeypatch.setattr(sampled, "_COSTLY_PASS", 0)
     monkeypatch.setattr(MergedEngine, "pass_cycles", lambda *_: 1.0)
+    monkeypatch.setattr(refine, "_LARGE_GAIN", 0.02)  # so small a sample has much noise to fit
     apart, cloud = (reference.blobs(30_000, d, 100, spread=s) for d, s in ((8, 10), (30, 0)))
     error, breaths = fit(apart, n_local_trials=1)
     assert breaths > 1 and error < 1.01 * KMeans(100, random_state=0).fit(apart).inertia_
