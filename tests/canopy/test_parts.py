@@ -87,6 +87,7 @@ def test_a_mixed_table(metric, tmp_path):
     table.to_parquet(tmp_path / "table.parquet")
     agree(table, metric=metric)
     agree(table, seedbed.scan(tmp_path / "table.parquet"), metric=metric, columns=["age", "kind"])
+    agree(table, metric=metric, columns=["age", "size"], projection=np.array([[1.0], [0.01]]))
 
 
 def test_a_file_keeps_the_centres_and_not_the_rows(tmp_path):

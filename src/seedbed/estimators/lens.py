@@ -144,9 +144,9 @@ class Lens:
             self.standardize = not numeric if standardize == "auto" else bool(standardize)
             if parted:
                 others = [name for name in X.sample.columns if name not in names]
-                self.encoding, _ = Encoding.learn_parts(
-                    self.counted_parts(X), ignore=others, **wishes
-                )
+                learnt, _ = Encoding.learn_parts(self.counted_parts(X), ignore=others, **wishes)
+                as_asked = sorted(learnt.columns, key=lambda column: names.index(column.name))
+                self.encoding = Encoding(as_asked, learnt.left_out)
             else:
                 self.encoding, encoded = Encoding.learn(self._counted(frame), **wishes)
             self.form, self.columns = "table", self.encoding.names
