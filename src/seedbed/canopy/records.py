@@ -23,6 +23,8 @@ _LOWEST_CUT, _USUAL_CUT, _SMOOTHING = 0.15, 0.42, 0.04
 _TILT = 1.5
 #: The cut backs off a deep valley's floor until it is this far up the side of the copies.
 _CAUTION = 0.1
+#: It takes more merges than this above the valley to stop early.
+FEWEST_STRANGERS = 1000
 
 
 class _Field(NamedTuple):
@@ -51,7 +53,7 @@ def _field(cells: np.ndarray, threads: Threads) -> _Field | None:
         codes,
         -np.log(np.square(counts / counts.sum()).sum()),
         np.array([len(value) <= _SHORT for value in values]),
-        sparse_rows(Vocabulary.learn(values, counts)[1], COSINE, threads),
+        sparse_rows(Vocabulary.learn_tidied(values, counts)[1], COSINE, threads),
         edit_rows(values, "normalized_osa", threads, None),
     )
 
@@ -114,9 +116,11 @@ def choose_cut(heights: np.ndarray, count: int, highest: float, cautious: bool) 
 
 def is_past_valley(heights: np.ndarray, count: int, reached: float) -> bool:
     """Whether strangers are plainly merging. Going higher would measure ever larger clusters."""
+    if len(heights) <= FEWEST_STRANGERS:
+        return False
     cut = choose_cut(heights, count, reached, cautious=False)
     below, above = np.searchsorted(heights, (cut, reached))
-    return bool(reached > cut + 0.1 and above - below > max(1000, (count - below) / 8))
+    return bool(reached > cut + 0.1 and above - below > max(FEWEST_STRANGERS, (count - below) / 8))
 
 
 def pair_scores(labels: np.ndarray, truth: np.ndarray) -> dict[str, float]:

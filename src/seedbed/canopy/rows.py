@@ -105,6 +105,8 @@ class Rows(Measure):
 
     #: The most queries that one search should have.
     batch_limit = 1 << 15
+    #: Queries that cost about as much as starting a search does.
+    least_batch = 32
 
     @abstractmethod
     def within(self, queries: "Rows", radius: float, wanted: np.ndarray) -> Hits:
@@ -119,7 +121,8 @@ class Rows(Measure):
         wanted, pace = ~self.blank, Pace(self.batch_limit)
         waiting = np.flatnonzero(wanted if leading is None else wanted & leading).astype(np.int32)
         # Pairs inside a batch are found twice, so it stays a small share of the rows.
-        pace.limit = min(pace.limit, max(32, self.height // 16))
+        pace.limit = min(pace.limit, max(self.least_batch, self.height // 16))
+        pace.size = min(pace.limit, self.least_batch)
         while len(waiting):
             batch = waiting[: pace.size]
             try:

@@ -34,6 +34,8 @@ def sparse_rows(matrix: Any, kind: int, threads: Threads) -> "IndexedRows":
 class IndexedRows(Rows):
     """`matrix` is canonical. Queries may have fewer columns than it has."""
 
+    least_batch = 512
+
     def __init__(self, matrix: csr_array, kind: int, threads: Threads) -> None:
         sizes = np.diff(matrix.indptr)
         super().__init__(len(sizes), threads, sizes == 0 if kind in (COSINE, JACCARD) else None)

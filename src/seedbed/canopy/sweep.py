@@ -114,8 +114,9 @@ def make_canopies(
             continue
         if (strays := listed[accepted]).any():
             raise _not_a_distance((accepted if numbers is None else numbers[accepted])[strays][0])
+        pace.follow(hits)
         # Settling is wasted work once most of a batch is struck off by the rest.
-        pace.follow(hits + 64 * len(batch) * (len(batch) // len(accepted) - 1))
+        pace.size = min(pace.size, max(4 * len(accepted), 16))
         centers.append(accepted)
         order = order[places[-1] + 1 :]
         if register.entries > most / 32:

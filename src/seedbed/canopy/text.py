@@ -32,15 +32,16 @@ def tidy(text: str) -> str:
     return " ".join(_NOT_WORD.sub(_gap_unless_mark, text).split())
 
 
-def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
-    """Damped counts with a column for each trigram that occurs, and those trigrams, sorted.
-
-    No trigram spans two fields, so their order is no matter.
-    """
-    tidied = [
+def _tidied(texts: Iterable[str]) -> list[str]:
+    """With two spaces between fields. No trigram spans those, so their order is no matter."""
+    return [
         "  ".join(map(tidy, text.split(FIELD_BREAK))) if FIELD_BREAK in text else tidy(text)
         for text in texts
     ]
+
+
+def _count_trigrams(tidied: list[str]) -> tuple[csr_array, np.ndarray]:
+    """Damped counts with a column for each trigram that occurs, and those trigrams, sorted."""
     padded = f" {'  '.join(tidied)}   "
     letters = np.frombuffer(padded.encode("utf-32-le"), np.uint32).astype(np.int64)
     codes = letters[:-2] << 2 * _BITS | letters[1:-1] << _BITS | letters[2:]
@@ -56,7 +57,7 @@ def _count_trigrams(texts: Iterable[str]) -> tuple[csr_array, np.ndarray]:
 
 def count_holders(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
     """The trigrams, and how many texts have each."""
-    counts, trigrams = _count_trigrams(texts)
+    counts, trigrams = _count_trigrams(_tidied(texts))
     return trigrams, np.bincount(counts.indices, minlength=len(trigrams))
 
 
@@ -70,11 +71,16 @@ class Vocabulary(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def learn(
+    def learn(cls, texts: Iterable[str]) -> tuple["Vocabulary", csr_array]:
+        """The vocabulary and the vectors of the texts."""
+        return cls.learn_tidied(_tidied(texts))
+
+    @classmethod
+    def learn_tidied(
         cls, texts: Iterable[str], repeats: np.ndarray | None = None
     ) -> tuple["Vocabulary", csr_array]:
-        """The vocabulary and the vectors of texts that each occur once, or `repeats` times."""
-        counts, trigrams = _count_trigrams(texts)
+        """For texts that have been through `tidy`, and each occur once or `repeats` times."""
+        counts, trigrams = _count_trigrams(list(texts))
         repeats = np.ones(counts.shape[0]) if repeats is None else repeats
         by_entry = np.repeat(repeats, np.diff(counts.indptr))
         holders = np.bincount(counts.indices, by_entry, len(trigrams) + 1)
@@ -94,7 +100,7 @@ class Vocabulary(NamedTuple):
 
     def vectors(self, texts: Iterable[str]) -> csr_array:
         """Unseen trigrams get columns after the known ones: they match nothing, but they count."""
-        counts, trigrams = _count_trigrams(texts)
+        counts, trigrams = _count_trigrams(_tidied(texts))
         known = len(self.trigrams)
         places = pd.Index(self.trigrams).get_indexer(pd.Index(trigrams))
         unseen = np.flatnonzero(places < 0)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from seedbed.canopy import linkage
 from seedbed.canopy.density import dbscan
 from seedbed.canopy.merging import Merges, select, stack
-from seedbed.canopy.records import HIGHEST_CUT, choose_cut, is_past_valley
+from seedbed.canopy.records import FEWEST_STRANGERS, HIGHEST_CUT, choose_cut, is_past_valley
 from seedbed.canopy.rows import only
 from seedbed.canopy.thresholds import for_vectors
 from seedbed.core.errors import InputError
@@ -149,7 +149,7 @@ def _merges(stage: Stage, plan: linkage.Plan, seeks_cut: bool) -> tuple[Merges, 
             plan.afford(len(stage.pairs))
         by_count = stage.pairs is None and plan.height == np.inf
         covered = stage.covered(stage.text_reach(1.0) if by_count else plan.height)
-        if seeks_cut:
+        if seeks_cut and len(stage.distinct) > FEWEST_STRANGERS:
             merges, reached = linkage.until_enough(
                 stage.measure,
                 covered,
