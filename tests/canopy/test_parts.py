@@ -123,8 +123,8 @@ def test_second_stages_say_why_they_need_memory(name):
 
 @pytest.fixture
 def mapped(tmp_path, monkeypatch):
-    """A mapped array that is larger than the default limit."""
-    monkeypatch.setattr("seedbed.core.memory._available", lambda: 3_000_000)
+    """A mapped array that is too large to be worked on whole."""
+    monkeypatch.setattr("seedbed.estimators.parted.memory_available", lambda: 1_000_000)
     np.save(tmp_path / "rows.npy", np.random.default_rng(0).random((2000, 60)))
     return np.load(tmp_path / "rows.npy", mmap_mode="r")
 
