@@ -16,6 +16,8 @@ from seedbed.engine.runners.dask.partitions import Partitions, computed, new_nam
 
 #: A worker with this many times its share of the rows hands some over.
 _OVERLOADED = 1.2
+#: Work stealing can take a move back to the idle worker that it came from.
+_MOST_MOVES = 8
 SECONDS_BETWEEN_ROLL_CALLS = 5
 
 
@@ -136,8 +138,9 @@ class ClusterCrew:
             self._called_at, self._awake = time.monotonic(), self._client.submit(int, pure=False)
             if (present := set(self._client.nthreads())) - self._known:
                 self._known, self._homes = present, [""] * len(self._homes)
+        tries = 0
         while homeless := [n for n, home in enumerate(self._homes) if home not in self._hosts]:
-            self._settle(homeless)
+            self._settle(homeless, insist=(tries := tries + 1) < _MOST_MOVES)
         return list(self._homes)
 
     def _holders(self, numbers: list[int]) -> dict[int, list[str]]:
@@ -146,7 +149,7 @@ class ClusterCrew:
         holders = self._client.who_has(futures)
         return {number: sorted(holders[self._rows[number].key]) for number in numbers}
 
-    def _settle(self, numbers: list[int]) -> None:
+    def _settle(self, numbers: list[int], insist: bool) -> None:
         """Give parts to the workers that have them, except for those that have too many."""
         holders, threads = self._holders(numbers), self._client.nthreads()
         loads, self._known = dict.fromkeys(threads, 0.0), self._known or set(threads)
@@ -173,7 +176,8 @@ class ClusterCrew:
                 moved.append(number)
             chosen[number], loads[address] = address, after[address]
         for number, addresses in self._holders(moved).items() if moved else ():
-            chosen[number] = addresses[0] if addresses else ""
+            if chosen[number] not in addresses:
+                chosen[number] = addresses[0] if addresses and not insist else ""
         self._hire(set(chosen.values()) - {""})
         names = {address: name for name, (address, _, _) in self._hosts.items()}
         for number, address in chosen.items():
