@@ -39,9 +39,8 @@ def test_kmeans_skips_most_distances():
     ours = CanopyKMeans(60, canopy=Canopy(random_state=0), init=X[:60], tol=0).fit(X)
     assert (ours.labels_ == cluster.KMeans(60, init=X[:60], tol=0).fit_predict(X)).all()
     assert ours.n_iter_ * 1000 < ours.n_distances_ < ours.n_iter_ * len(X) * 60 / 10
-    ours.set_params(canopy=None, max_iter=3).fit(X)
-    passes, rest = divmod(ours.n_distances_, len(X) * 60)
-    assert (passes > 3, rest) == (True, 0)
+    ours.set_params(canopy=None).fit(X)
+    assert len(X) * 60 < ours.n_distances_ < ours.n_iter_ * len(X) * 60 / 2
 
 
 def test_kmeans_breaks_ties_as_lloyd_does():

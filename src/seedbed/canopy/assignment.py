@@ -7,6 +7,7 @@ import numpy as np
 
 from seedbed.engine.shards.assignment import CpuAssignment
 from seedbed.engine.shards.cpu import FullSearch, Search
+from seedbed.engine.shards.pruning import ScreenedSearch
 from seedbed.kernels.canopy import centers
 from seedbed.kernels.canopy.centers import Homes
 from seedbed.kernels.rows import Points
@@ -44,10 +45,7 @@ class _CanopySearch(FullSearch):
         store, homes = self._engine.store, self._engine.homes
         every = store.height * len(shift)
         if homes is None or not self._pays:
-            if self._whole is None:
-                self._whole, shift = store.start_search(points, repeated=True), shift + np.inf
-            self._engine.measured.append(every)
-            return self._whole.update(points, shift, labels)
+            return self._update_whole(points, shift, labels)
         task = partial(centers.find_nearest, store.rows, points, homes, labels)
         cycles = (len(homes.anchors) * len(shift) + 2 * store.height) * store.distance_cycles
         measured = sum(store.threads.over_rows(task, len(homes.anchors), 1, cycles))
@@ -61,6 +59,18 @@ class _CanopySearch(FullSearch):
         self._pays = measured < every / 2 or store.is_small(len(shift))
         self._engine.measured.append(measured)
         return measured * store.distance_cycles
+
+    def _update_whole(self, points: Points, shift: np.ndarray, labels: np.ndarray) -> float:
+        store = self._engine.store
+        if self._whole is None:
+            self._whole, shift = store.start_search(points, repeated=True), shift + np.inf
+        search, measured = self._whole, store.height * len(shift)
+        before = search.pairs_screened if isinstance(search, ScreenedSearch) else 0
+        cycles = search.update(points, shift, labels)
+        if isinstance(search, ScreenedSearch):
+            measured = min(measured, search.pairs_screened - before)
+        self._engine.measured.append(measured)
+        return cycles
 
     def forget(self, rows: np.ndarray | slice) -> None:
         if self._whole is not None:

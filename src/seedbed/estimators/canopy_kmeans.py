@@ -30,8 +30,7 @@ class CanopyKMeans(KMeans):
 
     Attributes
     ----------
-    n_distances_ : the distances to centres that the iterations computed, after seeding; a pass by
-        the search of `KMeans` counts as all of them
+    n_distances_ : the distances to centres that the iterations computed, after seeding
     canopy_ : the fitted copy, or None
     """
 
