@@ -20,7 +20,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from visits import Tally
 
-from seedbed import InputError, scan
+from seedbed import InputError, KMeans, scan
 from seedbed.core.threads import Threads
 from seedbed.engine.runners.dask import crews
 from seedbed.engine.runners.dask import runner as runner_module
@@ -137,6 +137,20 @@ def test_a_worker_that_joins_takes_its_share(client, unjoined, monkeypatch):
     monkeypatch.setattr(crews, "SECONDS_BETWEEN_ROLL_CALLS", 0)
     assert_array_equal(np.concatenate(list(keepers.ask(Tally.read))), 2 + X[:, 0])
     assert min(np.unique(runner.crew.homes(), return_counts=True)[1]) in (4, 5)
+
+
+@pytest.mark.parametrize("kind", ["scattered", "array", "frame"])
+def test_rows_on_the_workers_outlive_the_collection_that_named_them(client, kind):
+    model, chunks = KMeans.from_centers(X[:3]), da.from_array(X, (6, 3))
+    if kind == "scattered":
+        rows = da.from_delayed(client.scatter(X, hash=False), X.shape, float)
+    else:
+        rows = client.persist(chunks if kind == "array" else dd.from_dask_array(chunks))
+    labels = model.predict(rows)
+    del rows
+    gc.collect()
+    client.submit(int, pure=False).result()  # by which time the scheduler has heard
+    assert_array_equal(labels.compute(), model.predict(X))
 
 
 def test_scattered_rows_that_are_lost_end_the_pass(client):

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from seedbed.core.errors import InputError
 from seedbed.engine.devices import ForGpu, on_host
-from seedbed.engine.gathering import is_runner
+from seedbed.engine.gathering import is_runner, mapped_rows
 from seedbed.engine.passes import Engine
 from seedbed.engine.runners.slices import check_indices
 
@@ -20,6 +20,8 @@ _MOST_ROWS = 2**31 - 2**12
 def as_rows(X: Any) -> Any:
     """A 2-D numeric array or CSR matrix, copied only if it is neither. Values are checked later."""
     if type(X) is not np.ndarray and is_runner(X):
+        if hasattr(X.sample, "columns"):
+            X = mapped_rows(X, as_rows)
         if X.sample.ndim != 2 or X.sample.dtype.kind not in "fiub" or not X.sample.shape[1]:
             raise InputError(f"the input must be rows of real numbers, not {X.sample!r}")
         return X

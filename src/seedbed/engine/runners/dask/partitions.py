@@ -126,7 +126,9 @@ def of_collection(X: Any) -> Partitions:
         blank = np.empty((0, X.shape[1]), X.dtype)
         sample = sparse.csr_array(blank) if hasattr(X._meta, "tocsr") else blank
     blocks = X.to_delayed() if is_frame else X.to_delayed().ravel()
-    graph, keys = dict(blocks[0].dask), [block.key for block in blocks]
+    # Optimising drops the futures, which alone keep persisted or scattered rows on the workers.
+    futures = {key: task for key, task in X.dask.items() if isinstance(task, TaskRef)}
+    graph, keys = futures | dict(blocks[0].dask), [block.key for block in blocks]
     if is_frame or np.isnan(X.shape[0]):
         counts = Partitions(graph, keys, [], sample).each_part("count", [_height] * len(keys))
         heights = list(scheduler()(counts.graph, counts.keys))
