@@ -15,15 +15,12 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from seedbed.engine.devices import ForGpu
-from seedbed.kernels.totals import TALLIES
 
 IS_REAL = torch.cuda.is_available()
 DEVICE = torch.device("cuda", 0 if IS_REAL else 1)
 card = SimpleNamespace(most=1 << 36, when_full=None, waits=0, launches=[], dot_error=0.0)
 _now = threading.local()
-#: Kernels are told the step of a repeated number, and of a column of the tally.
-_STEPPED = (0,), (TALLIES,)
-_WAITING = {"item", "tolist", "nonzero", "bincount", "__bool__", "__int__", "__float__"}
+_WAITING = {"equal", "item", "tolist", "nonzero", "bincount", "__bool__", "__int__", "__float__"}
 #: CUDA adds these up in an order that depends on timing.
 _UNREPEATABLE = {"cumsum", "index_add", "index_add_", "scatter_add", "scatter_add_", "bincount"}
 
@@ -83,7 +80,6 @@ def _allocating(make, dirty):
             raise card.when_full
         if dirty:
             tensor.view(-1).view(torch.uint8).fill_(0xFF)  # NaN, or -1
-        tensor.is_pinned = lambda: pin_memory
         return tensor if pin_memory else tensor.as_subclass(OnCard)
 
     return allocate
@@ -102,14 +98,27 @@ def _watch_kernels():
     builder, run = interpreter.interpreter_builder, interpreter.InterpretedFunction.run
     load, store, dot = builder.create_masked_load, builder.create_masked_store, builder.create_dot
 
+    class Compiled:
+        """It takes every argument in order, and the constants must be those it was made for."""
+
+        def __init__(self, kernel, count, options):
+            self.kernel, self.count, self.options = kernel, count, options
+
+        def __getitem__(self, grid):
+            def launch(*given):
+                named = self.kernel.arg_names[self.count :]
+                assert [*given[self.count :]] == [self.options[name] for name in named]
+                self.kernel[grid](*given[: self.count], **self.options)
+
+            assert len(grid) == 3
+            return launch
+
     def checked_run(self, *given, grid, warmup, **options):
         assert _now.device == DEVICE and options["enable_fp_fusion"] is False and min(grid) > 0
-        assert all(
-            type(each) in (OnCard, int, float, NoneType) or each.is_pinned() for each in given
-        )
+        assert all(type(each) in (OnCard, int, float, NoneType) for each in given)
         given = [plain(each) if type(each) is OnCard else each for each in given]
         tensors = [each for each in given if torch.is_tensor(each)]
-        assert all(each.is_contiguous() or each.stride() in _STEPPED for each in tensors)
+        assert all(each.is_contiguous() or each.stride() == (0,) for each in tensors)
         sizes = [
             each.nbytes
             if each.is_contiguous()
@@ -125,6 +134,7 @@ def _watch_kernels():
         _now.patched = set()
         with np.errstate(all="ignore"):
             run(self, *given, grid=grid, warmup=warmup, **options)
+        return Compiled(self, len(given), options)
 
     def quick_call(self, *given, **options):
         """The interpreter patches the language anew for each call, which is most of its time."""

@@ -16,12 +16,6 @@ def some_card(monkeypatch):
 
 
 @pytest.fixture
-def changes_alone(monkeypatch):
-    """Only changed clusters travel, however few and narrow they are."""
-    monkeypatch.setattr("seedbed.engine.shards.gpu.card._FEW_CELLS", 0)
-
-
-@pytest.fixture
 def small_card(monkeypatch):
     """No rows fit, and a block has 4 kB."""
     monkeypatch.setattr(Card, "free_bytes", lambda self: 0)

@@ -13,23 +13,25 @@ import torch
 from pretend_gpu import IS_REAL, card, for_gpu, on_card
 
 from seedbed.engine.runners.memory import in_memory
+from seedbed.engine.shards.gpu import screen
 from seedbed.engine.shards.gpu.shard import NATIVE_DTYPES
 
 SCREENS = {"search", "sift", "mark"}
 EXACT = {"own_squares", "all_distances", "decide", "list_marked"}
 OTHERS = {"encode", "add_slots", "add_clusters", "add_gains", "adopt_best", "next_trials"}
-OTHERS.add("copy_changed")
+OTHERS |= {"move", "choose_movers", "list_moves", "share_out", "place"}
 EVERY_SHAPE = [(dtype, 50) for dtype in NATIVE_DTYPES] + [
     (torch.float32, width) for width in (1, 16, 32, 128, 784)
 ]
 
 
 def launch_everything(dtype, width):
+    k = 130
     rows = np.random.default_rng(0).random((20, width)) * 99
-    engine, centers = in_memory(for_gpu(on_card(rows).to(dtype))), rows[[0] * 17]
-    assignment, cover = engine.start_assignment(17), engine.start_cover(2)
+    engine, centers = in_memory(for_gpu(on_card(rows).to(dtype))), rows[[0] * k]
+    assignment, cover = engine.start_assignment(k), engine.start_cover(2)
     assignment.assign(centers)
-    assignment.assign(centers + 0.01)
+    assignment.advance(0, True)
     engine.distances(centers[:1], np.dtype("f4"))
     cover.add(rows[:1])
     pool = cover.survey(rows[1:3])
@@ -45,7 +47,8 @@ def launch_everything(dtype, width):
         *(pytest.param(EVERY_SHAPE, each, marks=pytest.mark.slow) for each in (80, 90)),
     ],
 )
-def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, changes_alone, shapes, architecture):
+def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, monkeypatch, shapes, architecture):
+    monkeypatch.setattr(screen, "_FEW_CENTERS", 128)
     card.launches.clear()
     for shape in shapes:
         launch_everything(*shape)

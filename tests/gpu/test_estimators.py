@@ -64,7 +64,7 @@ def test_every_seeding_draws_what_the_cpu_draws(init):
     ],
     ids=lambda options: "-".join(options),
 )
-def test_fits_are_those_of_the_cpu(launches, changes_alone, options):
+def test_fits_are_those_of_the_cpu(launches, options):
     options, rows = {"n_clusters": 3, "random_state": 0} | options, ROWS.copy()
     rows[5] *= "metric" not in options
     found = KMeans(**options).fit(on_card(rows), sample_weight=on_card(WEIGHTS))

@@ -8,7 +8,6 @@ from pretend_gpu import IS_REAL, OnCard, card, for_gpu, on_card
 
 from seedbed import InputError
 from seedbed.engine.runners.memory import in_memory
-from seedbed.engine.shards.gpu import assignment as assigning
 from seedbed.engine.shards.gpu import cover, ledger, screen
 
 pretending = pytest.mark.skipif(IS_REAL, reason="it looks inside the stand-in")
@@ -86,10 +85,8 @@ def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
     assert assignment.rows_screened < 400 + 80
 
 
-@pytest.mark.usefixtures("changes_alone")
 def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
     monkeypatch.setattr(ledger, "_LEAST_STRETCH", 3)
-    monkeypatch.setattr(assigning, "_CELLS_A_TASK", 1)
     rows, weights = np.full((120, 2), 0.1), np.random.default_rng(0).random(120)
     rows[7], weights[7] = 1e40, 1e30
     assignment = open_engine(rows, weights).start_assignment(2)
@@ -128,20 +125,6 @@ def test_streamed_rows_give_what_rows_in_memory_give(open_engine, small_card):
     assert isinstance(engine._cells, np.ndarray) and len([*engine.blocks()]) == 3
     for expected, found in zip(*answers, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
-
-
-def test_only_changed_clusters_travel(open_engine, changes_alone):
-    rows, centers = (
-        np.outer([0, 1, 4, 6, 90, 91], np.ones(3)),
-        np.outer([0, 1, 90, 500], np.ones(3)),
-    )
-    assignment = open_engine(rows).start_assignment(4)
-    sums = assignment.assign(centers)
-    assert sums.totals.sums[:, 0, 0].tolist() == [0, 11, 181, 0]
-    sums.totals.sums[2, 0, 0] = assignment._points[3, 0] = 777.0  # which a copy would undo
-    centers[1] = 5
-    assert assignment.assign(centers).totals.sums[:, 0, 0].tolist() == [1, 10, 777, 0]
-    assert assignment._points[:, 0].tolist() == [0, 5, 90, 777]
 
 
 @pytest.mark.parametrize(("room", "listings"), [(10**6, [1]), (500, range(2, 8)), (90, [0])])

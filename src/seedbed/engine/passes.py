@@ -113,6 +113,18 @@ class Assignment(Protocol):
     def labels(self) -> np.ndarray: ...
 
 
+class KeepsCenters(Assignment, Protocol):
+    """An assignment for which a trip of the centres across the seam costs as much as a pass."""
+
+    def advance(self, n_held: int, unit_length: bool) -> tuple[Sums, float]:
+        """Move all but the first centres to their means, if they have rows, and assign.
+
+        Also returns the sum of squared shifts.
+        """
+
+    def fetch_centers(self, out: np.ndarray) -> None: ...
+
+
 class Pool(Protocol):
     """Candidate centres, surveyed in one pass so that trying or adopting one is cheap."""
 

@@ -1,10 +1,11 @@
 """Lloyd's iteration, with the repair of empty clusters."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from seedbed.core.records import Metrics, Step
+from seedbed.engine.passes import KeepsCenters
 from seedbed.kmeans.problem import Problem
 
 #: Iterations over which `relax` expects its present saving to last.
@@ -20,6 +21,17 @@ class Run:
         self.history: list[Step] = []
         self.n_iter, self.stop_reason = 0, "max_iter"
         self.assign()
+
+    @property
+    def centers(self) -> np.ndarray:
+        if self._left_behind:
+            cast(KeepsCenters, self.assignment).fetch_centers(self._centers)
+            self._left_behind = False
+        return self._centers
+
+    @centers.setter
+    def centers(self, centers: np.ndarray) -> None:
+        self._centers, self._left_behind = centers, False
 
     def assign(self) -> None:
         self.sums = self.assignment.assign(self.centers)
@@ -43,7 +55,7 @@ class Run:
 
     def least_shift(self) -> float:
         """`tol` as scikit-learn means it: a share of the columns' mean variance."""
-        tol, width = self.problem.tol, self.centers.shape[1]
+        tol, width = self.problem.tol, self._centers.shape[1]
         return tol and tol * self.totss() / (np.add.reduce(self.sums.weights) * width)
 
     def metrics(self) -> Metrics:
@@ -53,7 +65,7 @@ class Run:
         return Metrics(sizes, errors, within, whole - within, whole)
 
     def parked(self) -> np.ndarray:
-        return (self.centers[:, 0] == np.inf).nonzero()[0]
+        return (self._centers[:, 0] == np.inf).nonzero()[0]
 
     def renumber(self, order: np.ndarray) -> None:
         self.assignment.renumber(order)
@@ -68,7 +80,7 @@ class Run:
         """Clusters without rows, other than those held or parked."""
         held = self.problem.n_held
         empty = (self.sums.counts[held:] == 0).nonzero()[0]
-        return held + empty[self.centers[held + empty, 0] < np.inf] if len(empty) else empty
+        return held + empty[self._centers[held + empty, 0] < np.inf] if len(empty) else empty
 
     def refill(self, empty: np.ndarray, rows_kept: int = 1) -> bool:
         """Give each empty cluster a different far row. False if every row is on its centre.
@@ -95,6 +107,19 @@ class Run:
         chosen[: self.problem.n_held] = False
         return self.problem.rule.place(self.sums, self.centers, chosen)
 
+    def step(self, every: bool) -> float:
+        """Move the centres and assign. Returns the sum of squared shifts."""
+        unit_length, advance = (
+            self.problem.rule.unit_length,
+            getattr(self.assignment, "advance", None),
+        )
+        if advance is None or unit_length is None:
+            shift = self.move_centers(every)
+            self.assign()
+        else:
+            (self.sums, shift), self._left_behind = advance(self.problem.n_held, unit_length), True
+        return shift
+
     def iterate(self, max_iter: int, least_shift: float, from_means: bool = False) -> None:
         """Run Lloyd's iteration, counting and stopping as scikit-learn does."""
         monitor, self.stop_reason = self.problem.monitor, "max_iter"
@@ -112,8 +137,7 @@ class Run:
             if not (moved or repairing or self.sums.mended):
                 self.stop_reason = "converged"
                 return
-            shift, from_means = self.move_centers(every=not from_means), True
-            self.assign()
+            shift, from_means = self.step(every=not from_means), True
             repairing |= self.sums.mended
             if (shift <= least_shift or moved < self.problem.least_moves) and not repairing:
                 self.stop_reason = "tol" if shift and self.sums.moved else "converged"
@@ -125,11 +149,10 @@ class Run:
 
         It gives up sooner if the error is not falling fast enough to get down to `goal`.
         """
-        share = settled / (len(self.centers) - len(self.parked()))
+        share = settled / (len(self._centers) - len(self.parked()))
         for iteration in range(self.problem.max_iter):
             before = self.sums.inertia
-            self.move_centers(every=not iteration)
-            self.assign()
+            self.step(every=not iteration)
             saved = before - self.sums.inertia
             if self.sums.moved < self.problem.least_trial_moves or saved <= max(
                 share * before, (self.sums.inertia - goal) / _HORIZON

@@ -35,7 +35,7 @@ class Problem:
     def totss(self, sums: Sums, centers: np.ndarray, errors: np.ndarray) -> float:
         """The error of a single cluster, given any assignment's sums, centres and errors."""
         center = np.zeros((1, self.engine.width))
-        if self.engine.pass_cycles(1) > _WORTH_SAVING + 8 * centers.size:
+        if self.engine.pass_cycles(1) > _WORTH_SAVING + 32 * centers.size:
             self.rule.place(sums.pooled(), center, np.ones(1, bool))
             if whole := _spread_by_clusters(sums, centers, errors, center[0]):
                 return whole

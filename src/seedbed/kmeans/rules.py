@@ -15,6 +15,8 @@ class Means:
     is_mean = True
     #: Whether centres mostly jump, so that local search does better to start from plain means.
     is_coarse = False
+    #: Whether a centre is its mean scaled to unit length or the mean itself; None if neither.
+    unit_length: bool | None = False
 
     def variables(self, width: int) -> tuple[np.ndarray, int]:
         """The working columns that are numbers, and how many of the user's columns there are."""
@@ -33,6 +35,7 @@ class _Constrained(Means):
     """For rules whose best centre is the admissible point nearest to the mean."""
 
     is_mean = False
+    unit_length: bool | None = None
 
     def place(self, sums: Sums, centers: np.ndarray, chosen: np.ndarray) -> float:
         chosen = chosen & (sums.counts > 0)
@@ -47,6 +50,7 @@ class UnitMeans(_Constrained):
     """Cosine: the mean of unit rows, scaled to unit length."""
 
     negligible = 1e-28
+    unit_length = True
 
     def admit(self, points: np.ndarray) -> np.ndarray:
         largest = np.abs(points).max(axis=1, keepdims=True)

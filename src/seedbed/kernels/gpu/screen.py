@@ -8,6 +8,7 @@ are multiplied `STEP` columns at a time, `ROWS` rows against `TILE` centres.
 import triton
 import triton.language as tl
 
+from seedbed.kernels.gpu.counters import DOUBTFUL, UNSETTLED
 from seedbed.kernels.gpu.exact import INF, read
 
 #: The squared length given to the records that fill up the last tile of centres.
@@ -19,25 +20,25 @@ _UP, _DOWN = tl.constexpr(1 + 2.0**-20), tl.constexpr(1 - 2.0**-20)
 _LAST_KEY = tl.constexpr(0x7F000000)
 
 
-@triton.jit(do_not_specialize=["row_step", "height"])
-def encode(
-    cells, by_column, by_row, row_step, width, frame, records, lengths, errors, height,
-    DEPTH: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr,
+@triton.jit
+def encode_rows(
+    cells, by_column, by_row, row_step, width, frame, records, lengths, errors, places, height,
+    DEPTH: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     """`frame` holds the origin and then the scale. A row that is not finite has infinite error."""
-    places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    ROWS: tl.constexpr = places.shape[0]
     rows, live = tl.minimum(places, height - 1)[:, None], places < height
     length, error = tl.zeros((ROWS, STEP), tl.float64), tl.zeros((ROWS, STEP), tl.float64)
     for first in range(0, DEPTH, STEP):
         columns = (first + tl.arange(0, STEP))[None, :]
-        mask = live[:, None] & (columns < width)
+        mask, stored = live[:, None] & (columns < width), live[:, None] & (columns < DEPTH)
         values = read(cells, by_column, by_row, row_step, width, rows, columns, mask)
         values = (values - tl.load(frame + columns, columns < width, 0.0)) * tl.load(frame + width)
         single = values.to(tl.float32)
         # No subnormal is kept, so it does not matter what the tensor cores make of one.
         single = tl.where(tl.abs(single) >= _LEAST_NORMAL, single, 0.0)
         half = tl.minimum(tl.maximum(single, -_BOX), _BOX).to(tl.float16)
-        tl.store(records + rows.to(tl.int64) * DEPTH + columns, half, live[:, None])
+        tl.store(records + rows.to(tl.int64) * DEPTH + columns, half, stored)
         rounded = half.to(tl.float32).to(tl.float64)
         length += rounded * rounded
         error += (values - rounded) * (values - rounded)
@@ -45,6 +46,18 @@ def encode(
     missed = (tl.sqrt(tl.sum(error, 1)) + tl.sqrt(square) * 2.0**-40).to(tl.float32)
     tl.store(lengths + places, square.to(tl.float32), live)
     tl.store(errors + places, tl.where(missed < INF, missed * _UP + 2.0**-40, INF), live)
+
+
+@triton.jit(do_not_specialize=["row_step", "height"])
+def encode(
+    cells, by_column, by_row, row_step, width, frame, records, lengths, errors, height,
+    DEPTH: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr,
+):  # fmt: skip
+    places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    encode_rows(
+        cells, by_column, by_row, row_step, width,
+        frame, records, lengths, errors, places, height, DEPTH, STEP,
+    )  # fmt: skip
 
 
 @triton.jit
@@ -93,10 +106,19 @@ def _append(listed, counter, rows, chosen):
         tl.store(listed + start + tl.cumsum(ones, 0) - 1, rows, chosen)
 
 
-@triton.jit(do_not_specialize=["n_movers", "height"])
+@triton.jit
+def _by_thread(scores):
+    """As [row, thread, score]. Four threads share a row of a product, two columns at a time."""
+    ROWS: tl.constexpr = scores.shape[0]
+    TILE: tl.constexpr = scores.shape[1]
+    dealt = tl.permute(tl.reshape(scores, (ROWS, TILE // 8, 4, 2)), (0, 2, 1, 3))
+    return tl.reshape(dealt, (ROWS, 4, TILE // 4))
+
+
+@triton.jit(do_not_specialize=["height"])
 def sift(
     records, lengths, errors, bank, bank_lengths, bank_errors,
-    movers, n_movers, drift, labels, bounds, unsettled, n_unsettled, height,
+    movers, n_movers, drift, labels, bounds, unsettled, counters, height,
     DEPTH: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     """Lower each row's bound, and list the rows whose own centre is no longer inside it.
@@ -105,91 +127,109 @@ def sift(
     """
     places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     rows, live = tl.minimum(places, height - 1), places < height
-    starts, own = records + rows.to(tl.int64) * DEPTH, tl.load(labels + rows)
-    length, error = tl.load(lengths + rows), tl.load(errors + rows)
-    held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
-    least = tl.full((ROWS,), ABSENT, tl.float32)
-    for first in range(0, n_movers, TILE):
-        centers = tl.load(movers + first + tl.arange(0, TILE))
-        scores = _scores(held, starts, length, bank, bank_lengths, centers, DEPTH)
-        scores = tl.where(centers[None, :] == own[:, None], ABSENT, scores)
-        least = tl.minimum(least, tl.min(scores, 1))
-    PART: tl.constexpr = 16 if STEP == 16 else 32
-    squares = tl.zeros((ROWS, PART), tl.float32)
-    for first in range(0, DEPTH, PART):
-        columns = (first + tl.arange(0, PART))[None, :]
-        gaps = tl.load(starts[:, None] + columns).to(tl.float32)
-        gaps -= tl.load(bank + own.to(tl.int64)[:, None] * DEPTH + columns).to(tl.float32)
-        squares += gaps * gaps
-    above = tl.sqrt(tl.sum(squares, 1) * (1 + _slack(DEPTH))) + error + tl.load(bank_errors + own)
-    bound = (tl.load(bounds + rows) - drift) * _DOWN
-    bound = tl.minimum(bound, _below(least, _blur(length, error, DEPTH)))
-    tl.debug_barrier()
-    tl.store(bounds + rows, bound, live)
-    _append(unsettled, n_unsettled, rows, live & ~(above * _UP < bound))
+    unsure, fall = live, tl.load(drift)
+    if fall < INF:
+        starts, own = records + rows.to(tl.int64) * DEPTH, tl.load(labels + rows)
+        length, error = tl.load(lengths + rows), tl.load(errors + rows)
+        held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
+        least = tl.full((ROWS, 4), ABSENT, tl.float32)
+        for first in range(0, tl.load(n_movers), TILE):
+            centers = tl.load(movers + first + tl.arange(0, TILE))
+            scores = _scores(held, starts, length, bank, bank_lengths, centers, DEPTH)
+            scores = tl.where(centers[None, :] == own[:, None], ABSENT, scores)
+            least = tl.minimum(least, tl.min(_by_thread(scores), 2))
+        PART: tl.constexpr = 16 if STEP == 16 else 32
+        squares = tl.zeros((ROWS, PART), tl.float32)
+        for first in range(0, DEPTH, PART):
+            columns = (first + tl.arange(0, PART))[None, :]
+            gaps = tl.load(starts[:, None] + columns).to(tl.float32)
+            gaps -= tl.load(bank + own.to(tl.int64)[:, None] * DEPTH + columns).to(tl.float32)
+            squares = tl.fma(gaps, gaps, squares)
+        above = tl.sqrt(tl.sum(squares, 1) * (1 + _slack(DEPTH)))
+        above += error + tl.load(bank_errors + own)
+        bound = (tl.load(bounds + rows) - fall) * _DOWN
+        bound = tl.minimum(bound, _below(tl.min(least, 1), _blur(length, error, DEPTH)))
+        tl.debug_barrier()
+        tl.store(bounds + rows, bound, live)
+        unsure = live & ~(above * _UP < bound)
+    _append(unsettled, counters + UNSETTLED, rows, unsure)
 
 
-@triton.jit(do_not_specialize=["n_centers", "height"])
+@triton.jit(do_not_specialize=["n_centers", "score_bits", "height"])
 def search(
     records, lengths, errors, bank, bank_lengths, bank_errors,
-    n_centers, listed, n_listed, labels, bounds, doubtful, n_doubtful, height,
+    n_centers, score_bits, listed, labels, bounds, doubtful, counters, height,
     DEPTH: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     """Screen the listed rows, or with None all of them, against every centre.
 
     A row that is decided gets a bound below its runner-up. Any other is listed as doubtful, and
-    gets a bound above its nearest centre.
+    gets a bound above its nearest centre. `score_bits` is -TILE, which as a constant would make
+    a key cost two instructions.
     """
-    count = height if listed is None else tl.load(n_listed)
+    count = height if listed is None else tl.load(counters + UNSETTLED)
     if tl.program_id(0) * ROWS < count:
         places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
         rows, live = tl.minimum(places, count - 1), places < count
         if listed is not None:
             rows = tl.load(listed + rows)
         starts, length = records + rows.to(tl.int64) * DEPTH, tl.load(lengths + rows)
-        held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
-        best, second = tl.full((ROWS,), _LAST_KEY, tl.int32), tl.full((ROWS,), _LAST_KEY, tl.int32)
-        label = tl.zeros((ROWS,), tl.int32)
+        held, error = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :]), tl.load(errors + rows)
+        best, second = (
+            tl.full((ROWS, 4), _LAST_KEY, tl.int32),
+            tl.full((ROWS, 4), _LAST_KEY, tl.int32),
+        )
+        tile = tl.zeros((ROWS, 4), tl.int32)
         for first in range(0, n_centers, TILE):
             slots = tl.arange(0, TILE)
             scores = _scores(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
             # A key is a score with its slot in the last bits. Negative scores come first, in the
             # wrong order among themselves, but they all count as zero.
-            keys = (scores.to(tl.int32, bitcast=True) & -TILE) | slots[None, :]
-            least = tl.min(keys, 1)
-            next_least = tl.min(tl.where(keys == least[:, None], _LAST_KEY, keys), 1)
+            keys = _by_thread((scores.to(tl.int32, bitcast=True) & score_bits) | slots[None, :])
+            least = tl.min(keys, 2)
+            # Taken from itself and one more, the least key wraps round to be the greatest.
+            gaps = (keys + ~least[:, :, None]).to(tl.uint32, bitcast=True)
+            next_least = tl.min(gaps, 2).to(tl.int32, bitcast=True) - ~least
             second = tl.minimum(tl.minimum(second, next_least), tl.maximum(best, least))
-            label = tl.where(least < best, first + (least & (TILE - 1)), label)
-            best = tl.minimum(best, least)
-        error = tl.load(errors + rows)
-        square = tl.maximum((best | (TILE - 1)).to(tl.float32, bitcast=True), 0.0)
+            tile, best = tl.where(least < best, first, tile), tl.minimum(best, least)
+        winner = tl.min(best, 1)
+        won = best == winner[:, None]
+        label = tl.max(tl.where(won, tile, 0), 1) + (winner & (TILE - 1))
+        runner_up = (tl.min(tl.where(won, second, best), 1) & -TILE).to(tl.float32, bitcast=True)
+        square = tl.maximum((winner | (TILE - 1)).to(tl.float32, bitcast=True), 0.0)
         square += 2 * _slack(DEPTH) * (length + tl.load(bank_lengths + label))
         above = (tl.sqrt(square) + error + tl.load(bank_errors + label)) * _UP
-        below = _below((second & -TILE).to(tl.float32, bitcast=True), _blur(length, error, DEPTH))
+        below = _below(runner_up, _blur(length, error, DEPTH))
         tl.store(labels + rows, label, live)
         tl.store(bounds + rows, tl.where(above < below, below, above), live)
-        _append(doubtful, n_doubtful, rows, live & ~(above < below))
+        _append(doubtful, counters + DOUBTFUL, rows, live & ~(above < below))
 
 
-@triton.jit(do_not_specialize=["n_centers", "listed", "words", "count"])
+@triton.jit(do_not_specialize=["n_centers", "words", "listed", "n_listed", "most"])
 def mark(
     records, lengths, errors, bank, bank_lengths,
-    n_centers, listed, count, radii, marks, words, sizes,
+    n_centers, radii, marks, words, listed, n_listed, most, sizes,
     DEPTH: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
-    """For each listed row, set a bit for each centre that may be within its radius, and count."""
-    places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    rows, live = tl.load(listed + tl.minimum(places, count - 1)), places < count
-    starts, length = records + rows.to(tl.int64) * DEPTH, tl.load(lengths + rows)
-    held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
-    reach = tl.load(radii + rows) * (1 + _HALF) + _blur(length, tl.load(errors + rows), DEPTH)
-    limit, size = reach * reach * _UP, tl.zeros((ROWS,), tl.int32)
-    marks += places.to(tl.int64)[:, None] * words + tl.arange(0, TILE // 32)[None, :]
-    for first in range(0, n_centers, TILE):
-        slots = tl.arange(0, TILE)
-        scores = _scores(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
-        near = ((scores <= limit[:, None]) & (first + slots < n_centers)[None, :]).to(tl.int32)
-        bits = tl.reshape(near << (slots % 32)[None, :], (ROWS, TILE // 32, 32))
-        tl.store(marks + first // 32, tl.sum(bits, 2), live[:, None])
-        size += tl.sum(near, 1)
-    tl.store(sizes + places, size, live)
+    """For at `most` so many listed rows, set a bit for each centre that may be within the radius.
+
+    Programs share out rows, and then centres. If they do not share centres, `sizes` can count.
+    """
+    count = tl.minimum(tl.load(n_listed), most)
+    for start in range(tl.program_id(0) * ROWS, count, tl.num_programs(0) * ROWS):
+        places = start + tl.arange(0, ROWS)
+        rows, live = tl.load(listed + tl.minimum(places, count - 1)), places < count
+        starts, length = records + rows.to(tl.int64) * DEPTH, tl.load(lengths + rows)
+        held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
+        reach = tl.load(radii + rows) * (1 + _HALF) + _blur(length, tl.load(errors + rows), DEPTH)
+        limit, size = reach * reach * _UP, tl.zeros((ROWS,), tl.int32)
+        out = marks + places.to(tl.int64)[:, None] * words + tl.arange(0, TILE // 32)[None, :]
+        for first in range(tl.program_id(1) * TILE, n_centers, tl.num_programs(1) * TILE):
+            slots = tl.arange(0, TILE)
+            scores = _scores(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
+            near = ((scores <= limit[:, None]) & (first + slots < n_centers)[None, :]).to(tl.int32)
+            bits = tl.reshape(near << (slots % 32)[None, :], (ROWS, TILE // 32, 32))
+            tl.store(out + first // 32, tl.sum(bits, 2), live[:, None])
+            size += tl.sum(near, 1)
+        if sizes is not None:
+            tl.store(sizes + places, size, live)

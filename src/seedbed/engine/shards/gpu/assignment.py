@@ -1,38 +1,22 @@
 """Labels, bounds and sums on the card."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from seedbed.core.threads import Threads
 from seedbed.engine.passes import Description, Picks, Sums
 from seedbed.engine.shards.assignment import most_close_calls, promise_of_moving
-from seedbed.engine.shards.gpu.card import explains_full_card, pinned, to_host
+from seedbed.engine.shards.gpu.card import explains_full_card, to_host
+from seedbed.engine.shards.gpu.centers import Centers
 from seedbed.engine.shards.gpu.ledger import Ledger
+from seedbed.engine.shards.gpu.screen import Movers
 from seedbed.engine.shards.gpu.shard import PASS_CYCLES, Block, GpuStore
 from seedbed.kernels import totals
-from seedbed.kernels.rows import Points
-
-_CELLS_A_TASK = 1 << 18
-_NO_LENGTHS, _NO_ROWS = np.empty((0, 2)), np.empty(0, np.int32)
-
-
-class _ThreadedSums(Sums):
-    """With thousands of wide centres, one thread would keep the card waiting for the means."""
-
-    threads: Threads
-
-    def move_to_means(self, centers: np.ndarray, chosen: np.ndarray) -> float:
-        def move(run: slice) -> float:
-            part = totals.Totals(*(each[run] for each in self.totals))
-            return totals.move_to_means(part, chosen[run], centers[run])
-
-        step = max(1, _CELLS_A_TASK // centers.shape[1])
-        runs = [(slice(first, first + step),) for first in range(0, len(centers), step)]
-        return sum(self.threads.map(move, runs, self.threads.usable(centers.size)))
+from seedbed.kernels.gpu.counters import DOUBTFUL, FAULT, MOVED, UNSETTLED
 
 
 @explains_full_card
@@ -44,43 +28,78 @@ class GpuAssignment:
         #: In the screen's units, a bound below the distance to every centre but a row's own.
         self._bounds = store.card.zeros(store.height, torch.float32)
         self._make_room(n_clusters)
-        self._fresh, self._exact = True, False
+        self._exact, self._first_in_play = False, 0
         self.work, self.rows_screened, self.rechecks = 0.0, 0, 0
 
     def _make_room(self, n_clusters: int) -> None:
-        shape = n_clusters, self._store.width
-        self._staged, self._points = pinned(shape).zero_(), self._card.zeros(shape)
-        self._seen, self._ledger = self._staged.numpy(), Ledger(self._card, *shape)
+        self._ledger = Ledger(self._card, n_clusters, self._store.width)
+        self._centers = Centers(self._card, self._store.screen, self._ledger, self._store.width)
+        self._points, self._n_clusters = self._centers.bank.points, n_clusters
+        self._repeat_search: Callable[[], None] | None = None
 
     def assign(self, centers: np.ndarray) -> Sums:
-        store, shift = self._store, np.empty(len(centers))
-        arguments = centers, Points(self._seen, _NO_LENGTHS), self._ledger.totals, shift
-        totals.follow_centers(store.threads, arguments, len(centers), 1, centers.size)
-        if self._exact and not shift.any():
-            return self._audited(0)
-        self._card.copy_changed(self._staged, self._points, self._card.put(shift))
-        self._ledger.send()
-        screen, in_play = store.screen, centers[:, 0] < np.inf
-        bank = screen.bank(self._points)
-        movers = None if self._fresh else screen.movers(np.where(in_play, shift, 0.0))
-        moved = 0
-        for block in store.blocks():
-            labels, bounds = self._labels[block.span], self._bounds[block.span]
-            searching = block.rows, store.records(block), bank, labels, bounds, store.fault
-            screened, doubts = screen.label(*searching, movers)
-            if store.blank is not None:
-                labels.masked_fill_(store.blank[block.span], int(in_play.argmax()))
-            moved += self._book(block)
-            self._count(screened, doubts)
-            self.work += screen.cycles(len(labels), movers.number) if movers else 0
-        self._ledger.receive()
-        store.refuse_faults()
-        self._fresh, self._exact = False, True
-        return self._audited(moved)
+        self._first_in_play = int((centers[:, 0] < np.inf).argmax())
+        self._centers.propose(centers)
+        self.work += centers.size
+        settled = self._exact and self._centers.are_as_proposed()
+        self._centers.move(len(centers), False)
+        if settled:
+            self._ledger.receive()
+        return self._audited(0 if settled else self._search())
+
+    def advance(self, n_held: int, unit_length: bool) -> tuple[Sums, float]:
+        self._centers.move(n_held, unit_length)
+        moved = self._search()
+        return self._audited(moved), float(np.add.reduce(self._ledger.host_squares))
+
+    def fetch_centers(self, out: np.ndarray) -> None:
+        torch.from_numpy(out).copy_(self._points)
+
+    def _search(self) -> int:
+        """Label and book every row, with one wait for each block. Returns how many moved."""
+        store, moved = self._store, 0
+        if self._repeat_search is not None:
+            self._repeat_search()
+            moved = self._conclude(self._whole)
+        elif store.is_one_block():
+            (self._whole,), shifts = store.blocks(), self._centers.shifts
+            store.records(self._whole)  # or encoding them would be repeated too
+            self._repeat_search = self._card.record(
+                lambda: self._launch(self._whole, store.screen.movers(shifts))
+            )
+            moved = self._conclude(self._whole)
+        else:
+            movers = store.screen.movers(self._centers.shifts)
+            for block in store.blocks():
+                self._ledger.counters.zero_()
+                self._launch(block, movers)
+                moved += self._conclude(block)
+        if store.blank is not None:
+            self._labels.masked_fill_(store.blank, self._first_in_play)
+        self._exact = True
+        return moved
+
+    def _launch(self, block: Block, movers: Movers | None) -> None:
+        store, bank, span = self._store, self._centers.bank, block.span
+        searching = block.rows, store.records(block), bank, self._labels[span], self._bounds[span]
+        self._decide_the_rest = store.screen.label(*searching, self._ledger.counters, movers)
+        self._book(block, store.screen.most_marked(bank))
+
+    def _conclude(self, block: Block) -> int:
+        screen, counts, height = self._store.screen, self._ledger.receive(), len(block.rows.cells)
+        if self._decide_the_rest(counts[DOUBTFUL]):
+            self._book(block, height)
+            counts = self._ledger.receive()
+        if counts[FAULT]:
+            self._store.refuse()
+        movers = screen.most_movers(self._n_clusters)
+        self._count(counts[UNSETTLED] if movers else height, counts[DOUBTFUL])
+        self.work += screen.cycles(height, movers) if movers else 0
+        return counts[MOVED]
 
     def _count(self, screened: int, doubts: int) -> None:
         self.rows_screened, self.rechecks = self.rows_screened + screened, self.rechecks + doubts
-        self.work += self._store.screen.cycles(screened + 2 * doubts, len(self._seen))
+        self.work += self._store.screen.cycles(screened + 2 * doubts, self._n_clusters)
 
     def transfer(self, rows: np.ndarray, clusters: np.ndarray) -> Sums:
         places = self._card.put(rows, np.int64)
@@ -92,48 +111,45 @@ class GpuAssignment:
         self._exact = False
         return self._audited(self._book_all())
 
-    def _book(self, block: Block) -> int:
-        store, span = self._store, block.span
-        labels, booked = self._labels[span], self._booked[span]
-        moved = store.weighted_rows(labels != booked, span)
-        clusters = labels[moved], None if self._fresh else booked[moved]
-        self._ledger.book(block.rows, store.masses[span], self._points, moved, *clusters)
-        booked.copy_(labels)
-        return len(moved)
+    def _book(self, block: Block, most_doubts: int = 0) -> None:
+        span = block.span
+        labelled = self._labels[span], self._booked[span], most_doubts
+        self._ledger.book(block.rows, self._store.masses[span], self._points, *labelled)
 
     def _book_all(self) -> int:
-        self._ledger.send()
-        moved = sum(map(self._book, self._store.blocks()))
-        self._ledger.receive()
+        moved = 0
+        for block in self._store.blocks():
+            self._ledger.counters.zero_()
+            self._book(block)
+            moved += self._ledger.receive()[MOVED]
         return moved
 
     def _audited(self, moved: int) -> Sums:
-        found = self._ledger.totals
-        self.work += PASS_CYCLES + self._seen.size
-        inertia = totals.audit(found, _NO_ROWS)
+        ledger = self._ledger
+        self.work += PASS_CYCLES
+        inertia = ledger.audit()
         if mended := math.isnan(inertia):
-            cleared = self._card.put(found.tally[:, totals.COUNT] == 0)
+            cleared = self._card.put(ledger.host_tally[:, totals.COUNT] == 0)
             self._booked.masked_fill_(cleared[self._booked], -1)
+            ledger.send()
             self._book_all()
-            inertia = totals.audit(found, _NO_ROWS)
+            inertia = ledger.audit()
         if not inertia < np.inf:
             self._store.refuse()
-        sums = _ThreadedSums(moved, inertia, found, mended)
-        sums.threads = self._store.threads
-        return sums
+        return ledger.answer(moved, inertia, mended)
 
     def renumber(self, order: np.ndarray) -> None:
-        card, old, seen = self._card, self._ledger, self._seen
-        new_numbers = np.zeros(len(seen), np.int32)
+        card, old, points = self._card, self._ledger, self._points
+        new_numbers, kept = np.zeros(self._n_clusters, np.int32), card.put(order, np.int64)
         new_numbers[order] = np.arange(len(order))
         self._labels = card.put(new_numbers)[self._labels]
         self._booked, self._exact = self._labels.clone(), False
         self._make_room(len(order))
-        self._seen[:], self._ledger.totals.tally[:] = seen[order], old.totals.tally[order]
-        self._points.copy_(self._staged, non_blocking=True)
-        self._ledger.sums.copy_(old.sums[card.put(order, np.int64)])
-        self._ledger.send()
-        self._ledger.receive(whole=True)
+        self._points.copy_(points[kept])
+        self._centers.proposed.copy_(self._points)
+        self._ledger.sums.copy_(old.sums[kept])
+        self._ledger.tally.copy_(old.tally[kept])
+        self._ledger.receive()
 
     def _squares(self) -> Tensor:
         self.work += self._store.pass_cycles(200)
@@ -143,11 +159,13 @@ class GpuAssignment:
         return to_host(self._labels[self._card.put(rows, np.int64)])
 
     def describe(self) -> Description:
-        count = len(self._seen)
-        weights, errors = self._store.add_by_label(self._labels, self._squares(), count)
+        store, count = self._store, self._n_clusters
+        weights, errors, sizes = store.add_by_label(self._labels, self._squares(), count)
         if not np.add.reduce(errors) < np.inf:
             self._store.refuse()
-        return Description(to_host(torch.bincount(self._labels, minlength=count)), weights, errors)
+        if store.has_weight is not None:
+            sizes = to_host(torch.bincount(self._labels, minlength=count))
+        return Description(sizes.astype(np.int64), weights, errors)
 
     def furthest(self, count: int) -> tuple[Picks, np.ndarray]:
         picks = self._store.pick_furthest(self._squares(), count)
@@ -164,19 +182,19 @@ class GpuAssignment:
         """Each row's squared distance, and about that of its runner-up."""
         store, screen = self._store, self._store.screen
         bank, near = screen.bank(self._points), self._squares()
-        labels, bounds = self._labels.clone(), self._bounds.clone()
+        bounds = torch.empty_like(self._bounds)
         for block in store.blocks():
-            searching = block.rows, store.records(block), bank, labels[block.span]
-            self._count(*screen.label(*searching, bounds[block.span], store.fault))
+            _, bounds[block.span], doubts = store.label_block(block, bank)
+            self._count(len(block.rows.cells), doubts)
         return near, torch.maximum((bounds.to(torch.float64) / screen.scale).square(), near)
 
     def removal_costs(self) -> np.ndarray:
         near, far = self._two_least()
         gaps = (far - near).clamp_(max=1e290)  # a bound with no runner-up behind it can overflow
-        return self._store.add_by_label(self._labels, gaps, len(self._seen))[1]
+        return self._store.add_by_label(self._labels, gaps, self._n_clusters)[1]
 
     def close_calls(self) -> tuple[Picks, np.ndarray]:
-        store, (near, far), tally = self._store, self._two_least(), self._ledger.totals.tally
+        store, (near, far), tally = self._store, self._two_least(), self._ledger.host_tally
         sizes = np.where(tally[:, totals.COUNT] > 0, tally[:, totals.WEIGHT], np.nan)
         own = self._card.put(sizes)[self._labels]
         promise = promise_of_moving(near, far, store.masses, own, float(np.nanmin(sizes)))
@@ -186,7 +204,7 @@ class GpuAssignment:
         return picks._replace(squares=squares), self._labels_of(picks.rows)
 
     def widths(self) -> np.ndarray:
-        store, shape = self._store, self._seen.shape
+        store, shape = self._store, self._points.shape
         least, most = (self._card.empty(shape).fill_(end) for end in (np.inf, -np.inf))
         for span, run in store.runs():
             rows = store.weighted_rows(self._labels[span] >= 0, span)
@@ -197,7 +215,7 @@ class GpuAssignment:
         return np.maximum(to_host(most - least), 0.0)
 
     def split(self, cluster: int, column: int, new: int) -> Sums:
-        above = self._store.column_on_card(int(column)) > float(self._seen[cluster, column])
+        above = self._store.column_on_card(int(column)) > float(self._points[cluster, column])
         self._labels.masked_fill_(above & (self._labels == int(cluster)), int(new))
         return self._after_transfer()
 

@@ -12,13 +12,10 @@ import torch
 from torch import Tensor
 
 from seedbed.core.errors import InputError
-from seedbed.kernels.gpu import mirror
 
 T = TypeVar("T")
 #: While one block is in use, one is being copied to the card and one to pinned memory.
 _AHEAD = 2
-#: So few cells cross the bus sooner than a kernel is launched.
-_FEW_CELLS = 1 << 16
 
 
 def pieces(count: int, size: int) -> int:
@@ -69,6 +66,7 @@ def explains_full_card(kind: type[T]) -> type[T]:
 class Card:
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self._recorded: list[Callable[[], Any]] | None = None
 
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
@@ -88,14 +86,6 @@ class Card:
         source = torch.from_numpy(np.array(array, dtype, order="C"))
         return self.empty(source.shape, source.dtype).copy_(source, non_blocking=True)
 
-    def copy_changed(self, source: Tensor, target: Tensor, changes: Tensor) -> None:
-        """Update a copy whose rows with no `changes` are right already. It does not wait."""
-        if source.numel() <= _FEW_CELLS:
-            target.copy_(source, non_blocking=True)
-        else:
-            copying = source, target, changes, changes.stride(0), source.numel() // len(source)
-            self.launch(mirror.copy_changed, len(source), *copying)
-
     def grouped(self, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The stable order of keys below `count`, and where in it each starts and the last ends."""
         dtype = torch.int16 if count < 2**15 - 1 else torch.int32  # a pass for each byte
@@ -103,10 +93,32 @@ class Card:
         return order, torch.searchsorted(keys, self.arange(count + 1, dtype), out_int32=True)
 
     def launch(self, kernel: Any, grid: int | tuple[int, ...], *given: Any, **options: Any) -> None:
+        sides = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else (grid, 1, 1)
         with torch.cuda.device(self.device):
-            kernel[grid if isinstance(grid, tuple) else (grid,)](
-                *given, enable_fp_fusion=False, **options
-            )
+            compiled = kernel[sides](*given, enable_fp_fusion=False, **options)
+        if self._recorded is not None:
+            named = (options[name] for name in kernel.arg_names[len(given) :])
+            self._recorded.append(functools.partial(compiled[sides], *given, *named))
+
+    def record(self, launching: Callable[[], Any]) -> Callable[[], None]:
+        """Make a call, and return one that repeats its launches on the same memory.
+
+        Choosing a compiled kernel for its arguments takes longer than many kernels run.
+        """
+        self._recorded = launches = []
+        try:
+            launching()
+        finally:
+            self._recorded = None
+
+        device = self.device
+
+        def repeat() -> None:
+            with torch.cuda.device(device):
+                for launch in launches:
+                    launch()
+
+        return repeat
 
     def free_bytes(self) -> int:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)

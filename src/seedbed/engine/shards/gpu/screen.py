@@ -1,7 +1,7 @@
 """The half-precision screen: its frame and records, and the searches made with them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from seedbed.engine.shards.gpu.card import Card, pieces
-from seedbed.kernels.gpu import exact, screen
+from seedbed.kernels.gpu import centers, counters, exact, screen
 
 #: The widest records that stay on chip while the centres pass.
 _HELD = 128
@@ -17,7 +17,10 @@ _HELD = 128
 _TYPICAL_POWER = 6
 #: The bits that one step of a search by radius sets or clears.
 _MOST_MARKS = 1 << 29
-EXACT_ROWS: int = exact.ROWS.value
+#: Enough programs to fill a card, for a kernel that alone knows how much work it has.
+_PROGRAMS = 1024
+#: With no more centres than this, reading a row to test its bound costs as much as a search.
+_FEW_CENTERS = 256
 
 
 class Rows(NamedTuple):
@@ -48,11 +51,11 @@ class Bank(NamedTuple):
 
 
 class Movers(NamedTuple):
-    """The centres that moved most, and in the frame's units how far any other did."""
+    """The centres that moved most, how many they are, and in the frame how far any other moved."""
 
     centers: Tensor
-    number: int
-    drift: float
+    number: Tensor
+    drift: Tensor
 
 
 class Pairs(NamedTuple):
@@ -65,6 +68,16 @@ def depth_of(width: int) -> int:
     return max(16, 1 << (width - 1).bit_length()) if width <= _HELD else 64 * pieces(width, 64)
 
 
+def exact_tiles(width: int, few: bool = False) -> dict[str, int]:
+    """For kernels that measure in float64. With `few` rows, only the wait for loads counts."""
+    octets = 2 if width < 32 else 4
+    return (
+        dict(ROWS=16, OCTETS=16 if width > 64 else 2 * octets)
+        if few
+        else dict(ROWS=64, OCTETS=octets)
+    )
+
+
 class Screen:
     """`sample` holds a few rows, which place the frame. No result depends on them."""
 
@@ -73,43 +86,59 @@ class Screen:
         gaps = np.sort(np.abs(sample - origin).max(axis=1))
         typical = float(gaps[len(gaps) // 2] or gaps[-1] or np.abs(origin).max() or 1.0)
         self.scale = 2.0 ** min(_TYPICAL_POWER - math.frexp(typical)[1], 400)
-        self._card, self._frame = card, card.put(np.append(origin, self.scale))
-        self._ones, self.depth = card.empty(len(origin)).fill_(1), depth_of(len(origin))
+        self._card, self.frame = card, card.put(np.append(origin, self.scale))
+        self.ones, self.depth = card.empty(len(origin)).fill_(1), depth_of(len(origin))
         step, self.tile, warps = (self.depth, 64, 4) if self.depth <= _HELD else (64, 128, 8)
         self._tiles = dict(DEPTH=self.depth, ROWS=128, STEP=step, TILE=self.tile, num_warps=warps)
+        self._searching = self._tiles
 
     def cycles(self, height: int, n_centers: int) -> float:
         """A guess, in which reading a record costs as much as screening it against 200 centres."""
         return height * (n_centers + 200) * (self.depth + 64) / 1e5
 
-    def encode(self, rows: Rows, room: int | None = None) -> Records:
-        card, height, step = self._card, len(rows.cells), min(self.depth, 32)
-        size = room or height
-        out = Records(
-            card.empty((size, self.depth), torch.float16),
-            card.empty(size, torch.float32),
-            card.empty(size, torch.float32),
+    def _room(self, count: int) -> Records:
+        card = self._card
+        halves = card.empty((count, self.depth), torch.float16)
+        return Records(halves, card.empty(count, torch.float32), card.empty(count, torch.float32))
+
+    def room_for_bank(self, count: int) -> Records:
+        room = self._room(self.tile * pieces(count, self.tile))
+        if len(room.halves) > count:
+            room.halves[count:], room.lengths[count:] = 0.0, screen.ABSENT.value
+        return room
+
+    def encode(self, rows: Rows, room: Records | None = None) -> Records:
+        height, step = len(rows.cells), min(self.depth, 32)
+        out, tiles = (
+            room or self._room(height),
+            dict(DEPTH=self.depth, ROWS=1024 // step, STEP=step),
         )
-        if size > height:
-            out.halves[height:], out.lengths[height:] = 0.0, screen.ABSENT.value
-        tiles = dict(DEPTH=self.depth, ROWS=1024 // step, STEP=step)
         grid = pieces(height, tiles["ROWS"])
-        card.launch(screen.encode, grid, *rows, self._frame, *out, height, **tiles)
+        self._card.launch(screen.encode, grid, *rows, self.frame, *out, height, **tiles)
         return out
 
     def bank(self, points: Tensor) -> Bank:
-        room = self.tile * pieces(len(points), self.tile)
-        return Bank(points, self.encode(plain_rows(points, self._ones), room))
+        room = self.room_for_bank(len(points))
+        return Bank(points, self.encode(plain_rows(points, self.ones), room))
 
-    def movers(self, shift: np.ndarray) -> Movers | None:
-        """About an eighth of the centres, or None if bounds cannot save work."""
-        most = max(round(len(shift) / 8 / self.tile), len(shift) > 2 * self.tile)
-        count = self.tile * min(most, pieces(int(np.count_nonzero(shift)), self.tile))
-        order = np.argsort(-shift, kind="stable")
-        drift = float(shift[order[count]]) * self.scale * (1 + 2.0**-20) + 2.0**-60
-        if len(shift) <= 16 or not drift < 2.0**60:
+    def most_movers(self, n_centers: int) -> int:
+        """About an eighth of the centres, or 0 if bounds cannot save work."""
+        return self.tile * max(1, round(n_centers / 8 / self.tile)) * (n_centers > _FEW_CENTERS)
+
+    def movers(self, shifts: Tensor) -> Movers | None:
+        card, count = self._card, len(shifts)
+        if not (most := self.most_movers(count)):
             return None
-        return Movers(self._card.put(order[: count + 1], np.int32), count, drift)
+        kinds = (count, torch.int32), (1, torch.int32), (1, torch.float32)
+        found, grid = (
+            Movers(*(card.empty(*kind) for kind in kinds)),
+            pieces(count, centers.RANKED.value),
+        )
+        card.launch(centers.choose_movers, grid, shifts, count, most, *found, TILE=self.tile)
+        return found
+
+    def most_marked(self, bank: Bank) -> int:
+        return max(1, _MOST_MARKS // len(bank.records.halves) // 16) * 16
 
     def label(
         self,
@@ -118,36 +147,58 @@ class Screen:
         bank: Bank,
         labels: Tensor,
         bounds: Tensor,
-        fault: Tensor,
+        counts: Tensor,
         movers: Movers | None = None,
-    ) -> tuple[int, int]:
-        """Correct the labels and bounds. Returns how many rows were screened, and left in doubt."""
-        card, height, tiles = self._card, len(labels), self._tiles
-        counts, doubtful = card.zeros(8, torch.int32), card.empty(height, torch.int32)
-        both, grid, unsettled = (*records, *bank.records), pieces(height, tiles["ROWS"]), None
+    ) -> Callable[[int], bool]:
+        """Correct the labels and bounds without waiting, if few enough rows are left in doubt.
+
+        The call that it returns takes their number, decides any past `most_marked`, and says
+        whether there were some.
+        """
+        card, height, unsettled = self._card, len(labels), None
+        both, doubtful = (*records, *bank.records), card.empty(height, torch.int32)
         if movers is not None:
-            unsettled = card.empty(height, torch.int32)
+            unsettled, grid = card.empty(height, torch.int32), pieces(height, self._tiles["ROWS"])
             sifting = *both, *movers, labels, bounds, unsettled, counts, height
-            card.launch(screen.sift, grid, *sifting, **tiles)
-        searching = len(bank.points), unsettled, counts, labels, bounds, doubtful, counts[4:]
-        card.launch(screen.search, grid, *both, *searching, height, **tiles)
-        screened, doubts = counts.tolist()[::4]
-        for listed in self._runs(doubtful[:doubts], bank):
-            marks, _ = self._mark(records, bank, listed, bounds)
-            marked = marks, marks.shape[1], listed, len(listed)
-            deciding = *rows, bank.points, self._frame, *marked, labels, bounds, fault
-            card.launch(exact.decide, pieces(len(listed), EXACT_ROWS), *deciding)
-        return height if movers is None else screened, doubts
+            card.launch(screen.sift, grid, *sifting, **self._tiles)
+        tiles = self._searching
+        searching = len(bank.points), -tiles["TILE"], unsettled, labels, bounds, doubtful, counts
+        card.launch(
+            screen.search, pieces(height, tiles["ROWS"]), *both, *searching, height, **tiles
+        )
+        room, n_doubtful = self.most_marked(bank), counts[counters.DOUBTFUL.value :]
+
+        def decide(listed: Tensor) -> None:
+            marks, tiles = (
+                self._mark(records, bank, bounds, listed, n_doubtful),
+                exact_tiles(rows.width, few=True),
+            )
+            marked = marks, marks.shape[1], listed, counts, len(listed)
+            grid = min(pieces(len(listed), tiles["ROWS"]), 2 * _PROGRAMS)
+            card.launch(
+                exact.decide, grid, *rows, bank.points, self.frame, *marked, labels, bounds, **tiles
+            )
+
+        def decide_the_rest(doubts: int) -> bool:
+            for first in range(room, doubts, room):
+                decide(doubtful[first : min(first + room, doubts)])
+            return doubts > room
+
+        decide(doubtful[:room])
+        return decide_the_rest
 
     def near(
         self, rows: Rows, records: Records, bank: Bank, reach: Tensor, most: int
     ) -> Iterator[Pairs]:
         """The pairs that are within `reach`, of which about `most` are measured at a time."""
         card, radii = self._card, (reach.sqrt() * self.scale).to(torch.float32)
-        waiting = self._runs((reach > 0).nonzero()[:, 0].to(torch.int32), bank)
+        reachable, tiles = (reach > 0).nonzero()[:, 0].to(torch.int32), exact_tiles(rows.width)
+        waiting = list(reachable.split(self.most_marked(bank))) if len(reachable) else []
+        unlimited = card.empty(1, torch.int32).fill_(len(reach))
         while waiting:
             listed = waiting.pop(0)
-            marks, sizes = self._mark(records, bank, listed, radii)
+            sizes = card.empty(len(listed), torch.int32)
+            marks = self._mark(records, bank, radii, listed, unlimited, sizes)
             ends = sizes.cumsum(0)
             total = int(ends[-1])
             if total > most and len(listed) > 1:
@@ -156,22 +207,28 @@ class Screen:
                 places = card.empty(total, torch.int32), card.empty(total, torch.int32)
                 found = Pairs(*places, card.empty(total))
                 marked = marks, marks.shape[1], listed, len(listed), ends - sizes
-                grid = pieces(len(listed), EXACT_ROWS)
-                card.launch(exact.list_marked, grid, *rows, bank.points, *marked, *found)
+                grid = pieces(len(listed), tiles["ROWS"])
+                card.launch(exact.list_marked, grid, *rows, bank.points, *marked, *found, **tiles)
                 kept = (found.squares < reach[found.rows]).nonzero()[:, 0]
                 if len(kept):
                     yield Pairs(*(part[kept] for part in found))
 
-    def _runs(self, listed: Tensor, bank: Bank) -> list[Tensor]:
-        step = max(1, _MOST_MARKS // len(bank.records.halves) // 16) * 16
-        return [listed[first : first + step] for first in range(0, len(listed), step)]
-
     def _mark(
-        self, records: Records, bank: Bank, listed: Tensor, radii: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        card, count, words = self._card, len(listed), len(bank.records.halves) // 32
-        marks, sizes = card.empty((count, words), torch.int32), card.empty(count, torch.int32)
-        marking = *records, *bank.records[:2], len(bank.points), listed, count, radii
-        grid = pieces(count, self._tiles["ROWS"])
-        card.launch(screen.mark, grid, *marking, marks, words, sizes, **self._tiles)
-        return marks, sizes
+        self,
+        records: Records,
+        bank: Bank,
+        radii: Tensor,
+        listed: Tensor,
+        n_listed: Tensor,
+        sizes: Tensor | None = None,
+    ) -> Tensor:
+        room, grid = len(bank.records.halves), (pieces(len(listed), self._tiles["ROWS"]), 1)
+        if sizes is None:  # the list is probably far shorter than it could be
+            across = min(room // self.tile, 8)
+            grid = min(grid[0], _PROGRAMS // 2 // across), across
+        marks = self._card.empty((len(listed), room // 32), torch.int32)
+        marking = *records, *bank.records[:2], len(bank.points), radii, marks, room // 32
+        self._card.launch(
+            screen.mark, grid, *marking, listed, n_listed, len(listed), sizes, **self._tiles
+        )
+        return marks

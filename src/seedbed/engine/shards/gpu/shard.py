@@ -16,18 +16,18 @@ from seedbed.engine.shards.dense import DenseShard
 from seedbed.engine.shards.gpu.card import Card, explains_full_card, pieces, to_host
 from seedbed.engine.shards.gpu.ledger import Ledger
 from seedbed.engine.shards.gpu.screen import (
-    EXACT_ROWS,
+    Bank,
     Pairs,
     Records,
     Rows,
     Screen,
     depth_of,
+    exact_tiles,
     plain_rows,
 )
 from seedbed.engine.shards.screens import evenly
 from seedbed.engine.shards.weighed import NO_WEIGHTS
-from seedbed.kernels import totals
-from seedbed.kernels.gpu import exact
+from seedbed.kernels.gpu import counters, exact
 
 NATIVE_DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 #: Places in a block, and in a list of its moves, must fit in 32 bits.
@@ -75,7 +75,7 @@ class GpuStore(AtHand):
         self.blank: Tensor | None = None
         self._weigh(weights)
         self._settle(cells)
-        self.fault = card.zeros(1, torch.int32)
+        self._exact_tiles = exact_tiles(self.width)
 
     def _weigh(self, weights: np.ndarray | None) -> None:
         card, self.weights = self.card, NO_WEIGHTS if weights is None else weights
@@ -113,6 +113,10 @@ class GpuStore(AtHand):
         for span, cells in zip(spans, runs, strict=True):
             by_row = self._by_row[span]
             yield Block(span, Rows(cells, self._by_column, by_row, by_row.stride(0), self.width))
+
+    def is_one_block(self) -> bool:
+        """Whether every pass finds the rows and their records in the same memory."""
+        return self._stored is not None and self.height <= self._step
 
     @cached_property
     def screen(self) -> Screen:
@@ -195,16 +199,15 @@ class GpuStore(AtHand):
                 return span.start + row, column, float(run[row, column])
         return None
 
-    def refuse_faults(self) -> None:
-        if int(self.fault):
-            self.fault.zero_()
-            self.refuse()
-
     def measure_block(self, rows: Rows, points: Tensor, labels: Tensor) -> Tensor:
         out, height = self.card.empty(len(labels)), len(labels)
         measuring = *rows, points, labels, labels.stride(0), out, height
-        self.card.launch(exact.own_squares, pieces(height, EXACT_ROWS), *measuring)
+        self._launch_exact(exact.own_squares, height, *measuring)
         return out
+
+    def _launch_exact(self, kernel: Any, count: int, *given: Any) -> None:
+        tiles = self._exact_tiles
+        self.card.launch(kernel, pieces(count, tiles["ROWS"]), *given, **tiles)
 
     def finite(self, parts: list[Tensor]) -> Tensor:
         squares = parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -228,16 +231,25 @@ class GpuStore(AtHand):
     def spread(self, point: np.ndarray) -> float:
         return float((self._squares_from(point) * self.masses).sum())
 
+    def label_block(self, block: Block, bank: Bank) -> tuple[Tensor, Tensor, int]:
+        """The labels, bounds below the runners-up, and how many rows were in doubt."""
+        height, counts = len(block.rows.cells), self.card.zeros(counters.SIZE.value, torch.int32)
+        labels, bounds = (self.card.empty(height, of) for of in (torch.int32, torch.float32))
+        finish = self.screen.label(block.rows, self.records(block), bank, labels, bounds, counts)
+        found = counts.tolist()
+        if finish(found[counters.DOUBTFUL]):
+            found = counts.tolist()
+        if found[counters.FAULT]:
+            self.refuse()
+        return labels, bounds, found[counters.DOUBTFUL]
+
     def label_blocks(self, points: Tensor) -> Iterator[tuple[Rows, Tensor]]:
         bank = self.screen.bank(points)
         for block in self.blocks():
-            height = len(block.rows.cells)
-            labels, bounds = (self.card.empty(height, of) for of in (torch.int32, torch.float32))
-            self.screen.label(block.rows, self.records(block), bank, labels, bounds, self.fault)
+            labels = self.label_block(block, bank)[0]
             if self.blank is not None:
                 labels.masked_fill_(self.blank[block.span], 0)
             yield block.rows, labels
-        self.refuse_faults()
 
     def closest(self, centers: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each row's label and its squared distance, in one pass."""
@@ -273,16 +285,17 @@ class GpuStore(AtHand):
         shape, kind = (self.height, count), getattr(torch, dtype.name)
         # The answer for rows from the host goes back there in runs, so it may outgrow the card.
         out: Any = np.empty(shape, dtype) if self.hand_back is to_host else card.empty(shape, kind)
-        step = max(1, _BLOCK_BYTES // (8 * count) // 16) * 16
+        step, fault = max(1, _BLOCK_BYTES // (8 * count) // 16) * 16, card.zeros(1, torch.int32)
         for span, rows in self.blocks():
             for first in range(0, len(rows.cells), step):
                 run = slice(first, first + step)
                 part = rows._replace(cells=rows.cells[run], by_row=rows.by_row[run])
                 found = card.empty((len(part.cells), count), kind)
-                measuring = *part, points, count, found, self.fault, len(found)
-                card.launch(exact.all_distances, pieces(found.numel(), EXACT_ROWS), *measuring)
+                measuring = *part, points, count, found, fault, len(found)
+                self._launch_exact(exact.all_distances, found.numel(), *measuring)
                 out[span][run] = to_host(found) if self.hand_back is to_host else found
-        self.refuse_faults()
+        if int(fault):
+            self.refuse()
         return out if self.hand_back is to_host else self.hand_back(out)
 
     def moments(self, center: np.ndarray) -> tuple[float, np.ndarray]:
@@ -307,17 +320,17 @@ class GpuStore(AtHand):
         return chosen.nonzero()[:, 0]
 
     def add_by_label(self, labels: Tensor, values: Tensor, count: int) -> np.ndarray:
-        """Each label's weight, and its weighted sum of `values`."""
+        """Each label's weight, its weighted sum of `values`, and its rows that have weight."""
         ledger, origin = Ledger(self.card, count, 1), self.card.zeros(count)
         for first in range(0, self.height, _MOST_ROWS):
             span = slice(first, first + _MOST_ROWS)
-            rows = self.weighted_rows(labels[span] >= 0, span)
             column = plain_rows(values[span, None], self.ones)
-            ledger.book(column, self.masses[span], origin, rows, labels[span][rows])
+            nowhere = self.card.empty(len(column.cells), torch.int32).fill_(-1)
+            ledger.counters.zero_()
+            ledger.book(column, self.masses[span], origin, labels[span], nowhere)
         ledger.receive()
-        sums, tally = ledger.totals
-        weights = tally[:, totals.WEIGHT] + tally[:, totals.WEIGHT_LOW]
-        return np.stack((weights, sums[:, 0, 0] + sums[:, 1, 0]))
+        found = ledger.answer(0, 0.0, False)
+        return np.stack((found.weights, found.totals.sums[:, :, 0].sum(axis=1), found.counts))
 
     def pick_furthest(self, squares: Tensor, count: int) -> Picks:
         if self.has_weight is not None:
