@@ -13,12 +13,11 @@ import torch
 from pretend_gpu import IS_REAL, card, for_gpu, on_card
 
 from seedbed.engine.runners.memory import in_memory
-from seedbed.engine.shards.gpu import screen
 from seedbed.engine.shards.gpu.shard import NATIVE_DTYPES
 
-SCREENS = {"search", "sift", "mark"}
-EXACT = {"own_squares", "all_distances", "decide", "list_marked"}
-OTHERS = {"encode", "add_slots", "add_clusters", "add_gains", "adopt_best", "next_trials"}
+SCREENS = {"search", "sift", "mark", "draw_maps"}
+EXACT = {"own_squares", "all_distances", "decide", "list_marked", "try_candidates", "adopt_winner"}
+OTHERS = {"encode", "add_slots", "add_clusters", "add_runs", "draw", "write_limits", "unpack"}
 OTHERS |= {"move", "choose_movers", "list_moves", "share_out", "place"}
 EVERY_SHAPE = [(dtype, 50) for dtype in NATIVE_DTYPES] + [
     (torch.float32, width) for width in (1, 16, 32, 128, 784)
@@ -26,16 +25,25 @@ EVERY_SHAPE = [(dtype, 50) for dtype in NATIVE_DTYPES] + [
 
 
 def launch_everything(dtype, width):
-    k = 130
     rows = np.random.default_rng(0).random((20, width)) * 99
-    engine, centers = in_memory(for_gpu(on_card(rows).to(dtype))), rows[[0] * k]
-    assignment, cover = engine.start_assignment(k), engine.start_cover(2)
+    engine, centers = in_memory(for_gpu(on_card(rows).to(dtype))), rows[[0, 1]]
+    assignment, cover = engine.start_assignment(2), engine.start_cover(2)
     assignment.assign(centers)
     assignment.advance(0, True)
+    (block,), bank = (
+        engine.blocks(),
+        engine.screen.bank(on_card(np.resize(rows, (257, width)) + np.arange(257)[:, None])),
+    )
+    state = assignment._labels, assignment._bounds, assignment._ledger.counters.zero_()
+    movers = engine.screen.movers(on_card(np.ones(257, np.float32)))
+    engine.screen.label(block.rows, engine.records(block), bank, *state, movers)
     engine.distances(centers[:1], np.dtype("f4"))
     cover.add(rows[:1])
     pool = cover.survey(rows[1:3])
     pool.take_turns(np.arange(1, 3), np.zeros(2), 2, 1)
+    pool.adopt(0)
+    cover.draw(np.zeros(1))
+    list(engine.near(rows[:1], cover.squares + 1))
     cover.weights_owned()
 
 
@@ -47,8 +55,7 @@ def launch_everything(dtype, width):
         *(pytest.param(EVERY_SHAPE, each, marks=pytest.mark.slow) for each in (80, 90)),
     ],
 )
-def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, monkeypatch, shapes, architecture):
-    monkeypatch.setattr(screen, "_FEW_CENTERS", 128)
+def test_kernels_compile_fit_and_use_tensor_cores(tmp_path, shapes, architecture):
     card.launches.clear()
     for shape in shapes:
         launch_everything(*shape)

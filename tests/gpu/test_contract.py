@@ -7,6 +7,7 @@ from engine import test_cover as covering
 
 exact_at_every_pass = assigning.test_labels_are_exact_at_every_pass.hypothesis.inner_test
 exact_trials = covering.test_trials_and_adoptions_are_exact.hypothesis.inner_test
+exact_turns = covering.test_a_pool_takes_the_turns_that_the_seeding_would.hypothesis.inner_test
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,10 @@ def test_labels_are_exact_at_every_pass(open_engine, kind, height, width, k, dty
 @pytest.mark.parametrize(("width", "offset", "outlier"), [(1, 1e5, 1), (9, 0, 1e25)])
 def test_trials_and_adoptions_are_exact(open_engine, width, offset, outlier):
     exact_trials(open_engine, 1, 60, width, offset, outlier)
+
+
+def test_close_gains_are_ranked_exactly(open_engine):
+    exact_turns(open_engine, 0, 40, 17, 1e20, 2, True)
 
 
 test_ties = assigning.test_exact_ties_go_to_the_lowest_number

@@ -6,9 +6,12 @@ import reference
 import torch
 from pretend_gpu import IS_REAL, OnCard, card, for_gpu, on_card
 
-from seedbed import InputError
+from seedbed import InputError, KMeans
 from seedbed.engine.runners.memory import in_memory
-from seedbed.engine.shards.gpu import cover, ledger, screen
+from seedbed.engine.shards.gpu import ledger, pool, screen, shard
+from seedbed.engine.shards.gpu.card import Card
+from seedbed.kernels.gpu import counters
+from seedbed.kmeans.rules import Means, UnitMeans
 
 pretending = pytest.mark.skipif(IS_REAL, reason="it looks inside the stand-in")
 
@@ -50,12 +53,14 @@ def test_the_worst_errors_hide_no_pair(open_engine, monkeypatch, row, point, dot
     assert sum(len(pairs.rows) for pairs in engine.near(points, reach)) == 16 * 4
 
 
-def test_a_centre_that_creeps_up_takes_its_rows(open_engine):
-    rows, centers = np.linspace(0, 1, 40)[:, None], 9.0 * np.arange(20)[:, None]
-    assignment = open_engine(rows).start_assignment(20)
+def test_a_centre_that_creeps_up_takes_its_rows(open_engine, monkeypatch):
+    """The centres that move most are far away, and the one that matters moves less."""
+    monkeypatch.setattr(screen, "_FEW_CENTERS", 64)
+    rows, centers = np.linspace(0, 1, 40)[:, None], 9.0 * np.arange(66)[:, None]
+    assignment = open_engine(rows).start_assignment(66)
     assignment._ledger.book = lambda *_: None  # the sums take the interpreter long
     for place in (9, 6, 3, 1):
-        centers[1] = place
+        centers[1], centers[2:] = place, centers[2:] + 4
         assignment.assign(centers)
     assert assignment.labels().sum() == 20 and assignment.rows_screened < 3 * 40
 
@@ -72,7 +77,8 @@ def test_distances_have_the_bits_that_the_cpu_gives(dtype):
     np.testing.assert_array_equal(found, expected)
 
 
-def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine):
+def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine, monkeypatch):
+    monkeypatch.setattr(screen, "_FEW_CENTERS", 64)
     rows = reference.blobs(400, 8, 130, spread=20)
     assignment, centers = open_engine(rows).start_assignment(130), rows[:130].copy()
     assignment._ledger.book = lambda *_: None
@@ -100,23 +106,23 @@ def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, mo
 
 def test_streamed_rows_give_what_rows_in_memory_give(open_engine, small_card):
     random = np.random.default_rng(0)
-    rows, weights = reference.blobs(150, 7, 4), random.integers(0, 3, 150) / 2
+    rows, weights = reference.blobs(300, 7, 4), random.integers(0, 3, 300) / 2
     rows[100] = 0
     rows.flags.writeable = False
     answers = []
     for engine in (in_memory(rows, weights), open_engine(np.asfortranarray(rows), weights)):
         engine = engine.with_unit_rows()
-        centers, covering = engine.take(np.array([149, 3, 70])), engine.start_cover(4)
+        centers, covering = engine.take(np.array([299, 3, 70])), engine.start_cover(4)
         covering.add(centers[:2])
-        pool = covering.survey(engine.take(np.arange(60, 66)))
-        pool.adopt(pool.best_of(np.arange(1, 6)))
+        surveyed = covering.survey(engine.take(np.arange(60, 66)))
+        surveyed.adopt(surveyed.best_of(np.arange(1, 6)))
         assignment = engine.start_assignment(3)
         assignment.assign(centers).move_to_means(centers, np.ones(3, bool))
         inertia = assignment.assign(centers).inertia
         answers.append(
             [
                 *(centers, inertia, assignment.labels(), assignment.widths()),
-                *(covering.squares_of(np.arange(150)), covering.weights_owned()),
+                *(covering.squares_of(np.arange(300)), covering.weights_owned()),
                 *(covering.mean_square(), engine.deviations(), *assignment.describe()),
                 *(engine.distances(centers, np.dtype(float)), engine.nearest(centers)),
                 assignment.split(0, 2, 1).counts,
@@ -127,57 +133,59 @@ def test_streamed_rows_give_what_rows_in_memory_give(open_engine, small_card):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize(("room", "listings"), [(10**6, [1]), (500, range(2, 8)), (90, [0])])
-def test_a_pool_takes_the_turns_of_greedy_k_means_plus_plus_in_any_room(
-    open_engine, monkeypatch, room, listings
-):
-    monkeypatch.setattr(screen, "_MOST_MARKS", 64 * 128)
-    monkeypatch.setattr(cover, "pieces", lambda *_: 3)  # so that a list has several parts
-    sizes, whole, sort = [], [], cover.GpuPool._sorted
-
-    def watched(self, pairs, count):
-        sizes.append(len(pairs.rows))
-        whole.append(count > 3)
-        return sort(self, pairs, count)
-
-    monkeypatch.setattr(cover.GpuPool, "_sorted", watched)
+@pytest.mark.parametrize("trials", [1, 3, 10])
+def test_a_pool_takes_the_turns_of_greedy_k_means_plus_plus(open_engine, monkeypatch, trials):
+    monkeypatch.setattr(pool, "_ACROSS", 2)
+    monkeypatch.setattr(shard, "_MOST_ROWS", 384)
     random = np.random.default_rng(0)
-    rows, weights = reference.blobs(130, 3, 9), random.random(130)
-    covering, drawn = open_engine(rows, weights).start_cover(9), random.permutation(130)[:24]
-    covering.store.pair_room = room
+    rows, weights = reference.blobs(600, 3, 9), random.random(600)
+    covering, drawn = open_engine(rows, weights).start_cover(9), random.permutation(600)[:70]
     covering.add(rows[:1])
-    near, squares = covering.squares_of(np.arange(130)), reference.squares(rows, rows[drawn])
-    hurdles, trials, expected = random.random(24) * near[drawn] / 3, np.arange(3), []
-    while len(trials) == 3:
-        expected.append(trials[(weights @ np.minimum(squares[:, trials].T, near).T).argmin()])
+    near, squares = covering.squares_of(np.arange(600)), reference.squares(rows, rows[drawn])
+    hurdles, tried, expected = random.random(70) * near[drawn] / 2, np.arange(trials), []
+    while len(tried) == trials and len(expected) < 7:
+        expected.append(tried[(weights @ np.minimum(squares[:, tried].T, near).T).argmin()])
         near = np.minimum(near, squares[:, expected[-1]])
-        trials = np.flatnonzero((near[drawn] > hurdles) & (np.arange(24) > trials[-1]))[:3]
-    pool = covering.survey(rows[drawn])
-    assert pool.take_turns(drawn, hurdles, 3, 99) == expected and 2 < len(expected) < 8
-    assert max(sizes) <= room and sum(whole) in listings
-    np.testing.assert_array_equal(covering.squares_of(np.arange(130)), near)
+        tried = np.flatnonzero((near[drawn] > hurdles) & (np.arange(70) > tried[-1]))[:trials]
+    found = covering.survey(rows[drawn]).take_turns(drawn, hurdles, trials, 7)
+    assert found == expected and len(expected) > 1
+    np.testing.assert_array_equal(covering.squares_of(np.arange(600)), near)
     owners = reference.nearest(rows, rows[[0, *drawn[expected]]])
     np.testing.assert_allclose(covering.weights_owned(), np.bincount(owners, weights))
 
 
-def test_a_pool_is_listed_once_for_all_its_adoptions(open_engine):
-    rows = np.arange(40.0)[:, None]
-    covering = open_engine(rows).start_cover(3)
-    covering.add(rows[:1])
-    pool = covering.survey(rows[[9, 26]])
-    pool.adopt(0)
-    covering.store.near = None
-    pool.adopt(1)
-    assert covering.squares_of(np.array([8, 30])).tolist() == [1, 16]
+def test_streamed_rows_are_seeded_alike_in_a_pass_for_each_pool(small_card, monkeypatch):
+    rows, passes, stream_in = reference.blobs(300, 3, 9), [], Card.stream_in
+    monkeypatch.setattr(Card, "stream_in", lambda *given: passes.append(1) or stream_in(*given))
+    options = dict(init="k-means++", n_local_trials=2, max_iter=1, random_state=0)
+    found, expected = (KMeans(12, device=on, **options).fit(rows) for on in ("cuda", "cpu"))
+    np.testing.assert_array_equal(found.labels_, expected.labels_)
+    assert len(passes) < 12
 
 
-def test_lists_that_outgrow_their_estimate_are_given_up(open_engine):
-    rows = np.arange(40.0)[:, None]
-    covering = open_engine(rows).start_cover(2)
-    covering.add(rows[:1])
-    covering.store.pair_room, covering.list_length = 40, 1
-    assert covering.survey(rows[[9, 26]]).take_turns(np.array([9, 26]), np.zeros(2), 2, 1) == [1]
-    assert covering.squares_of(np.array([9, 30])).tolist() == [81, 16]
+def test_more_doubts_than_there_is_room_for(open_engine, monkeypatch):
+    monkeypatch.setattr(screen, "_MOST_MARKS", 16 * 64)
+    rows = np.column_stack([1e-9 * (np.arange(50) % 3 - 1), np.arange(50.0)])
+    engine, centers = open_engine(rows), np.array([[-1.0, 0], [1, 0]])
+    assignment, expected = engine.start_assignment(2), np.arange(50) % 3 == 2
+    assert assignment.assign(centers).counts.tolist() == [34, 16]
+    assert assignment.assign(centers[::-1].copy()).moved == 33 and assignment.rechecks == 100
+    np.testing.assert_array_equal(engine.nearest(centers).tolist(), expected)
+
+
+@pytest.mark.parametrize("unit_length", [False, True])
+def test_the_card_moves_centres_as_the_host_does(open_engine, unit_length):
+    rows = np.vstack([reference.blobs(80, 5, 3) + 30, [[-1.0] * 5, [1.0] * 5]])
+    centers = np.vstack([rows[:3], np.zeros(5), np.full(5, np.inf), np.full(5, 1e3)])
+    rule, found = UnitMeans() if unit_length else Means(), np.empty_like(centers)
+    host, assignment = (make(rows).start_assignment(6) for make in (in_memory, open_engine))
+    assignment.assign(centers)
+    expected_shift = rule.place(host.assign(centers), centers, np.arange(6) >= 1)
+    (sums, shift), expected = assignment.advance(1, unit_length), host.assign(centers)
+    assignment.fetch_centers(found)
+    np.testing.assert_allclose(found, centers, rtol=1e-15 * unit_length)
+    np.testing.assert_allclose(sums.errors, expected.errors, rtol=1e-9)
+    assert shift == pytest.approx(expected_shift) and sums.moved == expected.moved
 
 
 @pytest.mark.parametrize("row", [0, 70])  # of which only one is in the frame's sample
@@ -196,12 +204,12 @@ def test_a_value_that_is_not_finite_is_named(open_engine, small_card, row, value
 
 
 @pretending
-def test_an_iteration_waits_for_the_card_four_times(open_engine):
+def test_an_iteration_waits_for_the_card_once(open_engine):
     rows = reference.blobs(100, 4, 3)
     assignment = open_engine(rows).start_assignment(3)
-    assignment.assign(rows[:3].copy())
+    assignment.assign(rows[:3] * 0.1)
     card.waits = 0
-    assert assignment.assign(rows[3:6].copy()).moved and card.waits == 4
+    assert assignment.advance(0, False)[0].moved and card.waits == 1
 
 
 @pretending
@@ -222,7 +230,8 @@ def test_cells_past_two_to_the_31_are_found(open_engine, tmp_path):
     rows, bank = last.rows._replace(cells=cells), small.screen.bank(on_card(points + 0.0625))
     (found,) = small.screen.near(rows, screen.Records(*records), bank, reach, 99)
     assert [part.tolist() for part in found] == [[height - 1], [1], [80 / 256]]
-    book = ledger.Ledger(small.card, 2, 80)
-    book.book(rows, small.masses, bank.points, found.rows.long(), found.points)
-    book.receive()
-    np.testing.assert_array_equal(book.totals.sums[1, 0], points[1])
+    book, entries = ledger.Ledger(small.card, 2, 80), on_card(np.int32([height - 1]))
+    book._sort = lambda *_: (entries, on_card(np.int32([0, 0, 0, 0, 0, 1, 0, 1])), found.points)
+    book.counters[counters.SLOTS.value] = 1
+    book.book(rows, small.masses, bank.points, found.points, found.points)
+    np.testing.assert_array_equal(book.sums[1, 0].cpu(), points[1])

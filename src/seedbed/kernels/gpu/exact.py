@@ -25,7 +25,7 @@ def read(cells, by_column, by_row, row_step, width, rows, columns, mask):
 
 
 @triton.jit
-def _squares(
+def squares_between(
     cells, by_column, by_row, row_step, width, rows, points, which, live, OCTETS: tl.constexpr
 ):
     """Eight running sums, joined in pairs, and then the last columns one by one."""
@@ -57,7 +57,9 @@ def own_squares(
     places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     rows, live = tl.minimum(places, height - 1), places < height
     which = tl.load(labels + rows * label_step)
-    found = _squares(cells, by_column, by_row, row_step, width, rows, points, which, live, OCTETS)
+    found = squares_between(
+        cells, by_column, by_row, row_step, width, rows, points, which, live, OCTETS
+    )
     tl.store(out + places, found, live)
 
 
@@ -69,7 +71,9 @@ def all_distances(
     places = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     rows, live = tl.minimum(places // count, height - 1), places // count < height
     which = places % count
-    found = _squares(cells, by_column, by_row, row_step, width, rows, points, which, live, OCTETS)
+    found = squares_between(
+        cells, by_column, by_row, row_step, width, rows, points, which, live, OCTETS
+    )
     tl.store(out + places, tl.sqrt(found).to(out.dtype.element_ty), live)
     tl.store(fault + 0 * places, 1, live & ~(found < INF))
 
@@ -111,7 +115,7 @@ def decide(
         while tl.min(point) < _NO_MARK:
             live = point < _NO_MARK
             point = tl.where(live, point, 0)
-            found = _squares(
+            found = squares_between(
                 cells, by_column, by_row, row_step, width, rows, points, point, live, OCTETS
             )
             found = tl.where(live, found, INF)
@@ -142,7 +146,7 @@ def list_marked(
     while tl.min(point) < _NO_MARK:
         live = point < _NO_MARK
         point = tl.where(live, point, 0)
-        found = _squares(
+        found = squares_between(
             cells, by_column, by_row, row_step, width, rows, points, point, live, OCTETS
         )
         tl.store(out_rows + at, rows, live)

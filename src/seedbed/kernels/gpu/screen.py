@@ -79,7 +79,14 @@ def _below(score, blur):
 
 
 @triton.jit
-def _scores(held, starts, length, bank, bank_lengths, centers, DEPTH: tl.constexpr):
+def score_limit(radius, length, error, DEPTH: tl.constexpr):
+    """The highest score that a centre within this radius of a row can have."""
+    reach = radius * (1 + _HALF) + _blur(length, error, DEPTH)
+    return reach * reach * _UP
+
+
+@triton.jit
+def scores_between(held, starts, length, bank, bank_lengths, centers, DEPTH: tl.constexpr):
     """Bounds below the squared distances between records. `held` has the first columns."""
     STEP: tl.constexpr = held.shape[1]
     columns = tl.arange(0, STEP)
@@ -107,7 +114,7 @@ def _append(listed, counter, rows, chosen):
 
 
 @triton.jit
-def _by_thread(scores):
+def by_thread(scores):
     """As [row, thread, score]. Four threads share a row of a product, two columns at a time."""
     ROWS: tl.constexpr = scores.shape[0]
     TILE: tl.constexpr = scores.shape[1]
@@ -135,9 +142,9 @@ def sift(
         least = tl.full((ROWS, 4), ABSENT, tl.float32)
         for first in range(0, tl.load(n_movers), TILE):
             centers = tl.load(movers + first + tl.arange(0, TILE))
-            scores = _scores(held, starts, length, bank, bank_lengths, centers, DEPTH)
+            scores = scores_between(held, starts, length, bank, bank_lengths, centers, DEPTH)
             scores = tl.where(centers[None, :] == own[:, None], ABSENT, scores)
-            least = tl.minimum(least, tl.min(_by_thread(scores), 2))
+            least = tl.minimum(least, tl.min(by_thread(scores), 2))
         PART: tl.constexpr = 16 if STEP == 16 else 32
         squares = tl.zeros((ROWS, PART), tl.float32)
         for first in range(0, DEPTH, PART):
@@ -182,10 +189,10 @@ def search(
         tile = tl.zeros((ROWS, 4), tl.int32)
         for first in range(0, n_centers, TILE):
             slots = tl.arange(0, TILE)
-            scores = _scores(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
+            scores = scores_between(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
             # A key is a score with its slot in the last bits. Negative scores come first, in the
             # wrong order among themselves, but they all count as zero.
-            keys = _by_thread((scores.to(tl.int32, bitcast=True) & score_bits) | slots[None, :])
+            keys = by_thread((scores.to(tl.int32, bitcast=True) & score_bits) | slots[None, :])
             least = tl.min(keys, 2)
             # Taken from itself and one more, the least key wraps round to be the greatest.
             gaps = (keys + ~least[:, :, None]).to(tl.uint32, bitcast=True)
@@ -221,12 +228,12 @@ def mark(
         rows, live = tl.load(listed + tl.minimum(places, count - 1)), places < count
         starts, length = records + rows.to(tl.int64) * DEPTH, tl.load(lengths + rows)
         held = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :])
-        reach = tl.load(radii + rows) * (1 + _HALF) + _blur(length, tl.load(errors + rows), DEPTH)
-        limit, size = reach * reach * _UP, tl.zeros((ROWS,), tl.int32)
+        limit = score_limit(tl.load(radii + rows), length, tl.load(errors + rows), DEPTH)
+        size = tl.zeros((ROWS,), tl.int32)
         out = marks + places.to(tl.int64)[:, None] * words + tl.arange(0, TILE // 32)[None, :]
         for first in range(tl.program_id(1) * TILE, n_centers, tl.num_programs(1) * TILE):
             slots = tl.arange(0, TILE)
-            scores = _scores(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
+            scores = scores_between(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
             near = ((scores <= limit[:, None]) & (first + slots < n_centers)[None, :]).to(tl.int32)
             bits = tl.reshape(near << (slots % 32)[None, :], (ROWS, TILE // 32, 32))
             tl.store(out + first // 32, tl.sum(bits, 2), live[:, None])

@@ -86,12 +86,6 @@ class Card:
         source = torch.from_numpy(np.array(array, dtype, order="C"))
         return self.empty(source.shape, source.dtype).copy_(source, non_blocking=True)
 
-    def grouped(self, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The stable order of keys below `count`, and where in it each starts and the last ends."""
-        dtype = torch.int16 if count < 2**15 - 1 else torch.int32  # a pass for each byte
-        keys, order = keys.to(dtype).sort(stable=True)
-        return order, torch.searchsorted(keys, self.arange(count + 1, dtype), out_int32=True)
-
     def launch(self, kernel: Any, grid: int | tuple[int, ...], *given: Any, **options: Any) -> None:
         sides = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else (grid, 1, 1)
         with torch.cuda.device(self.device):
@@ -100,7 +94,7 @@ class Card:
             named = (options[name] for name in kernel.arg_names[len(given) :])
             self._recorded.append(functools.partial(compiled[sides], *given, *named))
 
-    def record(self, launching: Callable[[], Any]) -> Callable[[], None]:
+    def record(self, launching: Callable[[], Any]) -> Callable[..., None]:
         """Make a call, and return one that repeats its launches on the same memory.
 
         Choosing a compiled kernel for its arguments takes longer than many kernels run.
@@ -113,9 +107,9 @@ class Card:
 
         device = self.device
 
-        def repeat() -> None:
+        def repeat(times: int = 1) -> None:
             with torch.cuda.device(device):
-                for launch in launches:
+                for launch in launches * times:
                     launch()
 
         return repeat

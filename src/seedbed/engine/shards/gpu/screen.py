@@ -88,8 +88,10 @@ class Screen:
         self.scale = 2.0 ** min(_TYPICAL_POWER - math.frexp(typical)[1], 400)
         self._card, self.frame = card, card.put(np.append(origin, self.scale))
         self.ones, self.depth = card.empty(len(origin)).fill_(1), depth_of(len(origin))
-        step, self.tile, warps = (self.depth, 64, 4) if self.depth <= _HELD else (64, 128, 8)
-        self._tiles = dict(DEPTH=self.depth, ROWS=128, STEP=step, TILE=self.tile, num_warps=warps)
+        self.step, self.tile, warps = (self.depth, 64, 4) if self.depth <= _HELD else (64, 128, 8)
+        self._tiles = dict(
+            DEPTH=self.depth, ROWS=128, STEP=self.step, TILE=self.tile, num_warps=warps
+        )
         self._searching = self._tiles
 
     def cycles(self, height: int, n_centers: int) -> float:
@@ -117,9 +119,12 @@ class Screen:
         self._card.launch(screen.encode, grid, *rows, self.frame, *out, height, **tiles)
         return out
 
+    def plain(self, points: Tensor) -> Rows:
+        return plain_rows(points, self.ones)
+
     def bank(self, points: Tensor) -> Bank:
         room = self.room_for_bank(len(points))
-        return Bank(points, self.encode(plain_rows(points, self.ones), room))
+        return Bank(points, self.encode(self.plain(points), room))
 
     def most_movers(self, n_centers: int) -> int:
         """About an eighth of the centres, or 0 if bounds cannot save work."""

@@ -27,7 +27,7 @@ from seedbed.engine.shards.gpu.screen import (
 )
 from seedbed.engine.shards.screens import evenly
 from seedbed.engine.shards.weighed import NO_WEIGHTS
-from seedbed.kernels.gpu import counters, exact
+from seedbed.kernels.gpu import counters, draws, exact
 
 NATIVE_DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 #: Places in a block, and in a list of its moves, must fit in 32 bits.
@@ -42,7 +42,8 @@ PASS_CYCLES = 3e6
 #: What a pair of a row and a point takes, at most, while it is measured or sorted.
 _PAIR_BYTES = 48
 _FRAME_ROWS = 63
-_RUN = 256
+#: Blocks are in whole multiples of this many rows, as the words of a pool's maps are.
+_WHOLE = 128
 
 
 class Block(NamedTuple):
@@ -92,10 +93,9 @@ class GpuStore(AtHand):
         self._cells: Any = cells if on_host else cells.to(self._dtype).contiguous()
         free = card.free_bytes()
         spare = 0.75 * free / self.height - _STATE_BYTES - on_host * row_bytes
-        # What the memory promise leaves beside the records, if the card can spare that.
-        for_pairs = (64 << 20) + min(self.height * (2 * self.width + 16), free // 8)
-        self.pair_room = min(for_pairs // _PAIR_BYTES, 2**30)
-        self._step = max(1, _BLOCK_BYTES // max(row_bytes, record_bytes) // 16) * 16
+        #: What the memory promise leaves beside the records, if the card can spare that.
+        self.spare_bytes = (64 << 20) + min(self.height * (2 * self.width + 16), free // 8)
+        self._step = max(1, _BLOCK_BYTES // max(row_bytes, record_bytes) // _WHOLE) * _WHOLE
         if on_host and spare >= 0:
             whole = card.empty(cells.shape, self._dtype)
             for span, rows in self.blocks():
@@ -113,6 +113,18 @@ class GpuStore(AtHand):
         for span, cells in zip(spans, runs, strict=True):
             by_row = self._by_row[span]
             yield Block(span, Rows(cells, self._by_column, by_row, by_row.stride(0), self.width))
+
+    def whole(self) -> Rows | None:
+        """All the rows, if they are on the card."""
+        if isinstance(self._cells, np.ndarray):
+            return None
+        return Rows(self._cells, self._by_column, self._by_row, self._by_row.stride(0), self.width)
+
+    def gathered(self, rows: Tensor) -> Iterator[tuple[Tensor, Rows]]:
+        """These rows, in runs."""
+        for run in rows.split(max(1, _BLOCK_BYTES // (8 * self.width))) if len(rows) else ():
+            cells, places = self._gather(run)
+            yield places, Rows(cells, self._by_column, self._by_row[places], 1, self.width)
 
     def is_one_block(self) -> bool:
         """Whether every pass finds the rows and their records in the same memory."""
@@ -140,16 +152,19 @@ class GpuStore(AtHand):
                 yield slice(span.start + first, span.start + first + len(run)), run
 
     def working(self, cells: Tensor, rows: slice | Tensor) -> Tensor:
-        return cells.to(torch.float64) * self._by_column * self._by_row[rows][:, None]
+        values = cells * self._by_column  # in float64, as the factors are
+        return values * self._by_row[rows][:, None] if self._by_row.stride(0) else values
 
-    def _gather(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        places = self.card.put(rows, np.int64)
+    def _gather(self, rows: np.ndarray | Tensor) -> tuple[Tensor, Tensor]:
+        places = self.card.put(rows, np.int64) if isinstance(rows, np.ndarray) else rows
         if isinstance(self._cells, np.ndarray):
-            dtype = str(self._dtype).removeprefix("torch.")
-            return self.card.put(self._cells[rows], dtype), places
+            wanted = rows if isinstance(rows, np.ndarray) else to_host(rows)
+            return self.card.put(
+                self._cells[wanted], str(self._dtype).removeprefix("torch.")
+            ), places
         return self._cells[places], places
 
-    def points_at(self, rows: np.ndarray) -> Tensor:
+    def points_at(self, rows: np.ndarray | Tensor) -> Tensor:
         return self.working(*self._gather(rows))
 
     def take(self, rows_wanted: np.ndarray) -> np.ndarray:
@@ -277,7 +292,9 @@ class GpuStore(AtHand):
         bank = self.screen.bank(self.card.put(points, float))
         for block in self.blocks():
             searching = block.rows, self.records(block), bank, reach[block.span]
-            for pairs in self.screen.near(*searching, self.pair_room // 2):
+            for pairs in self.screen.near(
+                *searching, min(self.spare_bytes // _PAIR_BYTES, 2**30) // 2
+            ):
                 yield pairs._replace(rows=pairs.rows + block.span.start)
 
     def distances(self, centers: np.ndarray, dtype: np.dtype) -> Any:
@@ -345,17 +362,14 @@ class GpuStore(AtHand):
         return Picks(rows, self.take(rows), self.weights_of(rows), values[order])
 
     def draw_on_card(self, values: Tensor, shares: np.ndarray) -> np.ndarray:
-        """The rows at these shares of the weighted values. Running sums are made on the host,
-        first over runs of rows and then within one, since those of a GPU do not repeat."""
-        masses = self.card.zeros((pieces(self.height, _RUN), _RUN))
-        torch.mul(values, self.masses, out=masses.view(-1)[: self.height])
-        ends = np.cumsum(to_host(masses.sum(1)))
-        if not ends[-1] < np.inf:
+        """The rows at these shares of the weighted values, or none if those are all zero."""
+        card, weighted = self.card, (values, self.masses, self.masses.stride(0), self.height)
+        runs, rows = (
+            card.empty(pieces(self.height, draws.RUN.value)),
+            card.empty(len(shares), torch.int64),
+        )
+        card.launch(draws.add_runs, len(runs), *weighted, runs)
+        card.launch(draws.draw, len(rows), *weighted, runs, card.put(shares, float), rows)
+        if (found := to_host(rows))[0] == draws.UNUSABLE.value:
             self.refuse()
-        if not ends[-1]:
-            return np.empty(0, np.int64)
-        targets = shares * ends[-1]
-        runs = np.minimum(ends.searchsorted(targets, "right"), ends.searchsorted(ends[-1]))
-        inside = to_host(masses[self.card.put(runs)]).cumsum(axis=1)
-        passed = inside <= (targets - np.append(0.0, ends)[runs])[:, None]
-        return runs * _RUN + (passed & (inside < inside[:, -1:])).sum(axis=1)
+        return found[found != draws.NOTHING.value]
