@@ -22,8 +22,16 @@ def start(n_workers=2, threads_per_worker=1):
     return cluster, Client(cluster, set_as_default=False)
 
 
+def wait_until_whole(client):
+    """A nanny gives up if its worker is killed after registering, but before saying so."""
+    client.wait_for_workers(2, timeout=60)
+    nannies = client.cluster.workers.values()
+    assert eventually(lambda: all(each.process.status.name == "running" for each in nannies), 60)
+
+
 def kill_one(client):
     """SIGKILL the worker with the most rows. Its nanny starts another."""
+    wait_until_whole(client)
     held = client.has_what()
     address = max(held, key=lambda worker: len(held[worker]))
     os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)

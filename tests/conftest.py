@@ -41,6 +41,8 @@ def _cluster():
 @pytest.fixture
 def client(_cluster):
     """Two Dask workers, which are the scheduler in use until the test ends."""
-    _cluster.wait_for_workers(2, timeout=60)
+    import clusters
+
+    clusters.wait_until_whole(_cluster)
     with _cluster.as_current():
         yield _cluster

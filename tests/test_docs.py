@@ -83,5 +83,5 @@ def test_the_reference_gives_each_signature_and_method(name):
     assert f"{name}{inspect.Signature(bare)}" in written
     methods = inspect.getmembers(public, inspect.isroutine) if inspect.isclass(public) else []
     for method, function in methods:
-        if method[0] != "_" and function.__module__.startswith("seedbed"):
+        if method[0] != "_" and callable(function) and function.__module__.startswith("seedbed"):
             assert f"`{method}(" in section

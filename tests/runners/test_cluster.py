@@ -77,7 +77,8 @@ def test_labels_and_predictions_are_lazy():
     for answer, expected in zip(
         answers, [*[model.predict(X)] * 2, model.transform(X)], strict=True
     ):
-        assert_array_equal(answer, expected)
+        # Large and small blocks add up `transform`'s squares in different orders.
+        np.testing.assert_allclose(answer, expected, rtol=1e-15)
 
 
 def test_a_bad_cell_is_named_as_it_is_in_memory():
@@ -119,7 +120,6 @@ def test_killed_workers_change_no_bit(client, model, rows, moments, results):
     def kill(event):
         if event[:2] in moments:
             moments.remove(event[:2])
-            client.wait_for_workers(2, timeout=60)
             clusters.kill_one(client)
 
     model = clone(model).fit(spread(rows))  # a parameter would keep its results on the workers

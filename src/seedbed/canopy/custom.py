@@ -50,7 +50,7 @@ class CustomRows(Rows):
         super().__init__(items.shape[0], threads, blank)
         self.items, self.metric = items, metric
 
-    def take(self, rows: np.ndarray) -> "CustomRows":
+    def take(self, rows: np.ndarray) -> CustomRows:
         return type(self)(self.items[rows], self.metric, self.threads, self.blank[rows])
 
     def _measure(self, ones: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ class CustomRows(Rows):
         answers = [self.metric(ones[one], self.items[other]) for one, other in pairs]
         try:
             distances = np.array(answers, float).reshape(len(answers))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"the metric must return a number, got {answers[0]!r}") from None
         # Formulas such as one minus a cosine round to just under zero.
         if not (valid := distances > -1e-6).all():

@@ -19,7 +19,7 @@ from seedbed.kernels.vectors import OCTET
 _BATCH_BYTES = 16 << 20
 
 
-def dense_rows(store: Any, kind: int, blank: np.ndarray | None = None) -> "VectorRows":
+def dense_rows(store: Any, kind: int, blank: np.ndarray | None = None) -> VectorRows:
     """`store` is a dense shard, whose rows are already of unit length for a cosine."""
     return (TreeRows if store.width < OCTET else ScreenedRows)(store, kind, blank)
 
@@ -29,16 +29,16 @@ class VectorRows(Rows):
         super().__init__(store.height, store.threads, blank)
         self.store, self.kind = store, kind
 
-    def _like(self, points: np.ndarray, blank: np.ndarray) -> "VectorRows":
+    def _like(self, points: np.ndarray, blank: np.ndarray) -> VectorRows:
         return dense_rows(DenseShard(points, None, self.threads, _BATCH_BYTES), self.kind, blank)
 
-    def take(self, rows: np.ndarray) -> "VectorRows":
+    def take(self, rows: np.ndarray) -> VectorRows:
         return self._like(self.store.take(rows.astype(np.int64)), self.blank[rows])
 
     def points(self) -> np.ndarray:
         return self.store.take(np.arange(self.height))
 
-    def means(self, clusters: np.ndarray, weights: np.ndarray) -> "VectorRows":
+    def means(self, clusters: np.ndarray, weights: np.ndarray) -> VectorRows:
         # Each distance here is convex in the difference of two rows.
         shares = weights / np.bincount(clusters, weights)[clusters]
         blank = np.bincount(clusters, self.blank) > 0

@@ -120,7 +120,9 @@ def _survey(table: Any, names: list[Any]) -> list[_Values]:
         distinct = pd.unique(np.concatenate((one.distinct, other.distinct)))
         return _Values(distinct[:most], one.has_gaps or other.has_gaps)
 
-    return reduce(lambda a, b: list(map(join, a, b)), over_rows(table, _values, names, most))
+    return reduce(
+        lambda a, b: list(map(join, a, b, strict=True)), over_rows(table, _values, names, most)
+    )
 
 
 def holds_records(table: Any, names: list[Any]) -> bool:

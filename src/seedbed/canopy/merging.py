@@ -9,7 +9,7 @@ A cluster goes by its lowest row, from which its rows are chained. Chains are on
 to end, so the head and length of a former cluster still name its rows.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -51,15 +51,12 @@ class _Pieces(NamedTuple):
     right_length: np.ndarray
 
 
-Table = TypeVar("Table", _Edges, _Pieces, Merges)
-
-
-def select(table: Table, chosen: np.ndarray) -> Table:
+def select[Table: (_Edges, _Pieces, Merges)](table: Table, chosen: np.ndarray) -> Table:
     places = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     return type(table)(*(column.take(places) for column in table))
 
 
-def stack(*tables: Table) -> Table:
+def stack[Table: (_Edges, _Pieces, Merges)](*tables: Table) -> Table:
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 

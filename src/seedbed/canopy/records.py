@@ -66,7 +66,7 @@ class RecordMeasure(Measure):
         self.joined = joined
         self._fields = [field for cells in fields if (field := _field(cells, self.threads))]
 
-    def take(self, rows: np.ndarray) -> "RecordMeasure":
+    def take(self, rows: np.ndarray) -> RecordMeasure:
         some = RecordMeasure(self.joined.take(rows), ())
         some._fields = [field._replace(codes=field.codes[rows]) for field in self._fields]
         return some

@@ -109,10 +109,10 @@ class Rows(Measure):
     least_batch = 32
 
     @abstractmethod
-    def within(self, queries: "Rows", radius: float, wanted: np.ndarray) -> Hits:
+    def within(self, queries: Rows, radius: float, wanted: np.ndarray) -> Hits:
         """The wanted rows nearer than `radius` to each query. Neither may be blank."""
 
-    def means(self, clusters: np.ndarray, weights: np.ndarray) -> "Rows | None":
+    def means(self, clusters: np.ndarray, weights: np.ndarray) -> Rows | None:
         """A row for each cluster, no further apart than the clusters' rows are on average."""
         return None
 

@@ -17,7 +17,7 @@ from seedbed.kernels.rows import SparseRows
 _SKIPPED = 0.6
 
 
-def sparse_rows(matrix: Any, kind: int, threads: Threads) -> "IndexedRows":
+def sparse_rows(matrix: Any, kind: int, threads: Threads) -> IndexedRows:
     """Jaccard asks only which cells are not zero."""
     matrix = csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
@@ -43,7 +43,7 @@ class IndexedRows(Rows):
         starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
         self._exact = SparseRows(starts, columns, matrix.data, *matrix.shape)
 
-    def take(self, rows: np.ndarray) -> "IndexedRows":
+    def take(self, rows: np.ndarray) -> IndexedRows:
         return IndexedRows(self.matrix[rows], self.kind, self.threads)
 
     def _between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:

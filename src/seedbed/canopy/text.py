@@ -71,14 +71,14 @@ class Vocabulary(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Iterable[str]) -> tuple["Vocabulary", csr_array]:
+    def learn(cls, texts: Iterable[str]) -> tuple[Vocabulary, csr_array]:
         """The vocabulary and the vectors of the texts."""
         return cls.learn_tidied(_tidied(texts))
 
     @classmethod
     def learn_tidied(
         cls, texts: Iterable[str], repeats: np.ndarray | None = None
-    ) -> tuple["Vocabulary", csr_array]:
+    ) -> tuple[Vocabulary, csr_array]:
         """For texts that have been through `tidy`, and each occur once or `repeats` times."""
         counts, trigrams = _count_trigrams(list(texts))
         repeats = np.ones(counts.shape[0]) if repeats is None else repeats
@@ -89,7 +89,7 @@ class Vocabulary(NamedTuple):
         return cls(trigrams, weights), counts
 
     @classmethod
-    def merged(cls, counted: Iterable[tuple[np.ndarray, np.ndarray]], total: int) -> "Vocabulary":
+    def merged(cls, counted: Iterable[tuple[np.ndarray, np.ndarray]], total: int) -> Vocabulary:
         """From `count_holders` of each run of the texts."""
         trigrams = np.empty(0, np.int64)
         holders: np.ndarray = np.empty(0)

@@ -34,7 +34,7 @@ def _plain(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def working(task: str) -> "Iterator[Listener | None]":
+def working(task: str) -> Iterator[Listener | None]:
     """On a terminal, shows a bar while the block runs, and gives a listener that moves it."""
     if not sys.stderr.isatty():
         yield None
@@ -54,7 +54,7 @@ def working(task: str) -> "Iterator[Listener | None]":
     ) as bars:
         bar = bars.add_task(task, total=None, detail="")
 
-        def listen(event: "Progress") -> None:
+        def listen(event: Progress) -> None:
             # A total of one more keeps the clock running between stages.
             detail, total = f"{event.done}/{event.total} {event.time_left()}", event.total + 1
             bars.update(

@@ -37,5 +37,5 @@ def check_outputs(
 def _status(path: Path) -> os.stat_result | None:
     try:
         return os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

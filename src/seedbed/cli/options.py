@@ -76,7 +76,7 @@ class Reading:
         str | None, Option(metavar="dmy|mdy", help="The order in dates such as 01/02/2024.")
     ] = None
 
-    def read(self, path: Path, **choices: Any) -> "Source":
+    def read(self, path: Path, **choices: Any) -> Source:
         """Read a file, and say what was assumed. `choices` go to `read_source`, and come first."""
         with working(f"reading {path}"):
             from seedbed.tables.reading import read_source
@@ -85,7 +85,7 @@ class Reading:
         _say_surprises(path, source.notes)
         return source
 
-    def scan(self, paths: list[Path], name: str, **choices: Any) -> "Scan":
+    def scan(self, paths: list[Path], name: str, **choices: Any) -> Scan:
         with working(f"reading {name}"):
             from seedbed.tables.scanned.source import scan_files
 

@@ -54,7 +54,7 @@ def are_unnamed(names: Any) -> bool:
     return bool(names) and all(re.fullmatch(r"C\d+", str(name)) for name in names)
 
 
-def _check_width(space: Any, rows: "Rows", reading: Reading) -> None:
+def _check_width(space: Any, rows: Rows, reading: Reading) -> None:
     """Without a header, one column more may have shifted all the others."""
     if any(note.startswith("ignored ") for note in space.notes):
         return  # the training file had more columns than the model knows of
@@ -140,7 +140,7 @@ class Rows:
     #: What to copy with columns added.
     original: Any
     #: Of a table. It has no rows if the table was scanned.
-    source: "Source | None" = None
+    source: Source | None = None
     streamed: bool = False
     scale: Scale = field(default_factory=Scale)
 
@@ -152,7 +152,7 @@ class Rows:
         scale: Scale | None = None,
         as_table: bool = False,
         **choices: Any,
-    ) -> "Rows":
+    ) -> Rows:
         """Without a `scale`, the rows are held in memory. `as_table` is as for `scan_files`."""
         paths = files if isinstance(files, list) else [files]
         name = _name_of(paths)
@@ -223,7 +223,7 @@ class Rows:
         return runner_for(X, Threads(n_jobs), self.scale.memory_limit) or X
 
     @classmethod
-    def read_for(cls, model: Any, paths: list[Path], reading: Reading, scale: Scale) -> "Rows":
+    def read_for(cls, model: Any, paths: list[Path], reading: Reading, scale: Scale) -> Rows:
         """New rows for a fitted `KMeans`, prepared."""
         encoding = getattr(model._space, "encoding", None)
         rows = cls.read_like(encoding, model, paths, reading, scale)
@@ -236,7 +236,7 @@ class Rows:
     @classmethod
     def read_like(
         cls, encoding: Any, model: Any, paths: list[Path], reading: Reading, scale: Scale
-    ) -> "Rows":
+    ) -> Rows:
         """New rows for any model. Only its columns are typed, and its levels stay text."""
         if encoding is not None:
             levelled = [column.name for column in encoding.categorical if column.kind != "boolean"]

@@ -7,11 +7,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from seedbed.core.errors import InputError
-
-T = TypeVar("T")
 
 #: Work is estimated in processor cycles. A thread is not worth less than this.
 WORTH_SHARING = 60_000
@@ -84,7 +82,7 @@ class Threads:
             return 1
         return int(min(self.count, 1 + cycles / WORTH_SHARING))
 
-    def over_rows(
+    def over_rows[T](
         self, task: Callable[[int, int], T], height: int, grain: int, cycles: float
     ) -> list[T]:
         """Call `task(begin, end)` on runs of rows that start at multiples of `grain`."""
@@ -96,7 +94,7 @@ class Threads:
         runs = [(begin, min(begin + size, height)) for begin in range(0, height, size)]
         return self.map(task, runs, threads)
 
-    def map(
+    def map[T](
         self, task: Callable[..., T], calls: Sequence[tuple[Any, ...]], threads: int
     ) -> list[T]:
         """Call `task(*arguments)` for each entry of `calls`, on up to `threads` threads."""

@@ -82,7 +82,7 @@ class Runner(Visits, Protocol):
     def keep(self, make: Call, *arguments: Any, each: Each | None = None) -> Keepers:
         """Leave `make(part, *arguments)` beside each part. `each`, if given, names every part."""
 
-    def mapped(self, call: Call, *arguments: Any) -> "Runner":
+    def mapped(self, call: Call, *arguments: Any) -> Runner:
         """Parts whose rows are `call(part, *arguments)`, which is computed once and stored."""
 
     def place(self, row: int) -> str:
@@ -94,7 +94,7 @@ class Source(Protocol):
 
     sample: Any  #: as `Runner.sample`
 
-    def cut(self, most_bytes: int) -> "list[Piece]":
+    def cut(self, most_bytes: int) -> list[Piece]:
         """Runs of rows in order, none empty, each about this size or less once it is read."""
 
     def place(self, row: int) -> str: ...

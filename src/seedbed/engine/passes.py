@@ -54,7 +54,7 @@ class Sums(NamedTuple):
         """Move the chosen centres that have rows, and return the sum of squared shifts."""
         return totals.move_to_means(self.totals, chosen, centers)
 
-    def pooled(self) -> "Sums":
+    def pooled(self) -> Sums:
         """The sums of all rows, as one cluster."""
         merged = (np.add.reduce(part, keepdims=True) for part in self.totals)
         return Sums(self.moved, self.inertia, Totals(*merged))
@@ -191,7 +191,7 @@ class Engine(Protocol):
         Returns each span's mean, where its second cluster starts, and the error the cut saves.
         """
 
-    def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> "Engine":
+    def subset(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Engine:
         """Some of the rows, in memory, with new weights."""
 
     def spread(self, point: np.ndarray) -> float:

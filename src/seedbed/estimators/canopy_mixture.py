@@ -34,7 +34,7 @@ def _check_columns(table: Any) -> None:
             if cells.dtype.kind in "Mm":
                 raise TypeError
             cells.to_numpy(float, na_value=np.nan)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"a Gaussian mixture needs numbers, but column {name!r} holds {cells.dtype}; "
                 "leave it out, or use KMeans, which takes mixed tables"

@@ -29,7 +29,7 @@ def remember(X: Any, cells: int) -> Any:
 class Explained:
     _seen: Any = None
 
-    def summary(self, validation: Metrics | None = None) -> "Summary":
+    def summary(self, validation: Metrics | None = None) -> Summary:
         """Text that names the clusters and says how each column was treated.
 
         `validation` is what `evaluate` gave for other rows, to be shown beside the fit's own.
@@ -46,7 +46,7 @@ class Explained:
         *,
         validation: Metrics | None = None,
         title: str | None = None,
-    ) -> "Report":
+    ) -> Report:
         """An offline HTML page, written to `path` if given. Its `figures` are matplotlib's.
 
         Typical rows, the map and silhouettes need the training rows. Pass them as `X` if the

@@ -43,7 +43,7 @@ class Columns(NamedTuple):
 class Coded(NamedTuple):
     """Rows with their cells. `GLRM` takes one in place of the rows, and encodes nothing."""
 
-    coder: "Coder"
+    coder: Coder
     cells: Any
     columns: Columns
     rows: Any
@@ -75,14 +75,14 @@ def in_own_types(filled: Any, table: Any) -> Any:
     return like(frame, table)
 
 
-def _stacked(encoding: "Encoding", encoded: "Encoded") -> np.ndarray:
+def _stacked(encoding: Encoding, encoded: Encoded) -> np.ndarray:
     cells = np.empty((len(encoded.numbers), len(encoding.columns)))
     for target, (column, values) in zip(cells.T, encoding.by_column(encoded), strict=True):
         target[:] = np.where(values < 0, np.nan, values) if column.has_levels else values
     return cells
 
 
-def _part_cells(coder: "Coder", encode: Callable[[Part], "Encoded"], part: Part) -> np.ndarray:
+def _part_cells(coder: Coder, encode: Callable[[Part], Encoded], part: Part) -> np.ndarray:
     assert coder.encoding
     return coder._stepped(_stacked(coder.encoding, encode(part)))
 
@@ -106,14 +106,14 @@ def _few(*values: np.ndarray) -> np.ndarray:
     return distinct[distinct == distinct][: _MOST_LEVELS + 1]
 
 
-def _split(encoding: "Encoding", cells: np.ndarray) -> "Encoded":
+def _split(encoding: Encoding, cells: np.ndarray) -> Encoded:
     from seedbed.tables.encoding import Encoded
 
     has_levels = np.array([column.has_levels for column in encoding.columns])
     return Encoded(cells[:, ~has_levels], np.nan_to_num(cells[:, has_levels], nan=-1).astype("i4"))
 
 
-def _constants(encoding: "Encoding", height: int) -> "Encoded":
+def _constants(encoding: Encoding, height: int) -> Encoded:
     usual = [column.mode if column.has_levels else column.mean for column in encoding.columns]
     return _split(encoding, np.tile(np.array(usual, float), (height, 1)))
 
@@ -123,9 +123,9 @@ class Coder:
     """Arrays keep every column and have no `encoding`."""
 
     width: int
-    encoding: "Encoding | None" = None
+    encoding: Encoding | None = None
     #: A table's constant columns. The model leaves them out, but they can be filled and rebuilt.
-    constants: "Encoding | None" = None
+    constants: Encoding | None = None
     order: list[Any] = field(default_factory=list)  #: the names of both, in the table's order
     #: For a column of numbers that its loss takes as levels, by its place: the sorted values.
     steps: dict[int, np.ndarray] = field(default_factory=dict)
@@ -144,7 +144,7 @@ class Coder:
     @classmethod
     def learn(
         cls, X: Any, losses: Losses, threads: Threads, literal: bool = False
-    ) -> tuple["Coder", Any, Columns]:
+    ) -> tuple[Coder, Any, Columns]:
         """The coder, the cells, and each column's loss. `literal` is as for `Encoding.learn`.
 
         If `X` is a runner, so are the cells.
@@ -222,7 +222,9 @@ class Coder:
         by_level = (at for at, loss in chosen.items() if loss.domain in ("flag", *_LEVEL_DOMAINS))
         if not (places := [at for at in by_level if not self.labels(at)]):
             return {}
-        found = reduce(lambda a, b: list(map(_few, a, b)), over_rows(cells, _distinct, places))
+        found = reduce(
+            lambda a, b: list(map(_few, a, b, strict=True)), over_rows(cells, _distinct, places)
+        )
         return dict(zip(places, found, strict=True))
 
     def _count_levels(self, distinct: dict[int, Any] | None, place: int, loss: Loss) -> int:

@@ -94,7 +94,7 @@ class Scorer:
             X = dense_sample(self.blocks(as_numbers(X)), slice(None))
         return self.coder.plain(X, self.input_names)
 
-    def beside(self, part: Part, skipped: int = 0) -> "Scorer":
+    def beside(self, part: Part, skipped: int = 0) -> Scorer:
         return dataclasses.replace(self, threads=part.threads, first=part.first + skipped)
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,8 +15,6 @@ from seedbed.estimators.parted import in_parts
 from seedbed.tables.kinds import is_table
 from seedbed.tables.splitting import split
 
-T = TypeVar("T")
-
 
 class Fold:
     """Rows to fit, any rows held out, and what the fits have made of them."""
@@ -26,7 +24,7 @@ class Fold:
         self._made: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
-    def once(self, key: list[Any], make: Callable[[], T]) -> T:
+    def once[T](self, key: list[Any], make: Callable[[], T]) -> T:
         with self._lock:
             if (found := identity(key)) not in self._made:
                 # The key stays alive, since some of its parts are known by their addresses.

@@ -160,7 +160,7 @@ class GridSearch(BaseEstimator):
             save_figure(figure, path)
         return figure
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
+    def report(self, path: str | os.PathLike[str] | None = None) -> Report:
         """The table and the plot, as a page that a notebook shows. `path` saves it as HTML."""
         from seedbed.report.page import Report
 

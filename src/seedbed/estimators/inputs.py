@@ -71,7 +71,7 @@ def as_weights(sample_weight: Any, height: int) -> np.ndarray | None:
 def as_column_weights(column_weights: Any, width: int) -> np.ndarray:
     try:
         weights = np.array(on_host(column_weights), np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         weights = np.empty(0)
     if weights.shape != (width,) or not ((weights >= 0) & (weights < 1e100)).all():
         raise InputError(

@@ -123,7 +123,7 @@ class KMeans(
     k_scores_ : list of `KScore`, after a fit with `estimate_k`
     """
 
-    _space: "Space | TableSpace"
+    _space: Space | TableSpace
     cluster_centers_: Any
 
     def __init__(
@@ -294,7 +294,7 @@ class KMeans(
         return silhouette(engine, as_labels(engine, centers, labels), len(centers))
 
     def _fit_given_k(
-        self, problem: Problem, space: "Space | TableSpace", rows: Any, held: np.ndarray
+        self, problem: Problem, space: Space | TableSpace, rows: Any, held: np.ndarray
     ) -> Run:
         engine, k = problem.engine, whole_number("n_clusters", self.n_clusters)
         if len(held) > k:
@@ -323,7 +323,7 @@ class KMeans(
             warn_of_repeats(len(run.centers), k, f"n_clusters_ is {len(run.centers)}")
         return run
 
-    def _fit_any_k(self, problem: Problem, space: "Space | TableSpace") -> Run:
+    def _fit_any_k(self, problem: Problem, space: Space | TableSpace) -> Run:
         for name in ("min_size", "max_size", "fixed_centers"):
             if getattr(self, name) is not None:
                 raise InputError(f"estimate_k cannot be combined with {name}")
@@ -354,7 +354,7 @@ class KMeans(
         restarts = whole_number("n_init", self.n_init)
         return 1 if is_user_points(self.init) else restarts
 
-    def _problem(self, engine: Engine, space: "Space | TableSpace") -> tuple[Problem, np.ndarray]:
+    def _problem(self, engine: Engine, space: Space | TableSpace) -> tuple[Problem, np.ndarray]:
         """The problem, and the centres that are held."""
         if not (isinstance(self.tol, float | Real) and self.tol >= 0):
             raise InputError(f"tol must be a number, at least 0; got {self.tol!r}")
@@ -370,7 +370,7 @@ class KMeans(
     def _keep(
         self,
         run: Run,
-        space: "Space | TableSpace",
+        space: Space | TableSpace,
         past: Past,
         X: Any,
         weights: np.ndarray | None,

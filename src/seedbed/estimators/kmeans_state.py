@@ -18,7 +18,7 @@ _PLAIN = ("n_features_in_", "feature_names_in_", "labels_", "inertia_", "n_iter_
 _METRICS = ("size", "withinss", "tot_withinss", "betweenss", "totss")
 
 
-def state_of(model: "KMeans") -> dict[str, Any]:
+def state_of(model: KMeans) -> dict[str, Any]:
     space, fitted = model._space, vars(model)
     state = {name.rstrip("_"): fitted[name] for name in _PLAIN if name in fitted}
     state |= {"cosine": space.cosine, "weights": model._past.weights, "means": model._past.means}
@@ -45,7 +45,7 @@ def state_of(model: "KMeans") -> dict[str, Any]:
     }
 
 
-def restore(model: "KMeans", state: dict[str, Any]) -> None:
+def restore(model: KMeans, state: dict[str, Any]) -> None:
     centers = state["centers"]
     if centers.dtype != np.float64 or not centers.size or not np.isfinite(centers).all():
         raise ValueError("its centres are not numbers")

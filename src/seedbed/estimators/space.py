@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Prepared:
     """A table with its matrix. `KMeans` takes one in place of the table, and encodes nothing."""
 
-    space: "TableSpace"
+    space: TableSpace
     table: Any
     rows: Any
     gaps: Mapping[int, np.ndarray] = field(default_factory=dict)  #: rows, by place of column
@@ -53,7 +53,7 @@ class Space(NamedTuple):
         cosine: bool,
         standardize: bool,
         column_weights: Any = None,
-    ) -> "Space":
+    ) -> Space:
         factors = None
         if column_weights is not None:
             factors = np.sqrt(as_column_weights(column_weights, shape_of(rows)[1]))

@@ -39,7 +39,7 @@ def plan_start(
     n_clusters: int,
     n_local_trials: int | None,
     rows: Any,
-    space: "Space | TableSpace",
+    space: Space | TableSpace,
     engine: Engine,
     monitor: Monitor,
     held: np.ndarray,

@@ -40,13 +40,13 @@ class PreparedParts(Prepared):
     filled: Mapping[Any, int] = dataclasses.field(default_factory=dict)  #: cells, by column name
 
 
-def _matrix(part: Part, space: "TableSpace", encode: Encode, dtype: Any) -> Any:
+def _matrix(part: Part, space: TableSpace, encode: Encode, dtype: Any) -> Any:
     if (rows := _plain(part, space)) is not None:
         return np.ascontiguousarray(rows, dtype)
     return space._matrix(encode(part), part.threads, space.sparse).astype(dtype, copy=False)
 
 
-def _plain(part: Part, space: "TableSpace") -> np.ndarray | None:
+def _plain(part: Part, space: TableSpace) -> np.ndarray | None:
     """The part's numbers, if they need no encoding."""
     if not space.numbers_only:
         return None
@@ -55,11 +55,11 @@ def _plain(part: Part, space: "TableSpace") -> np.ndarray | None:
     return block if len(places) == len(names) and not np.isnan(block).any() else None
 
 
-def named_rows(part: Part, space: "TableSpace") -> pd.DataFrame:
+def named_rows(part: Part, space: TableSpace) -> pd.DataFrame:
     return space._named(part.rows(), "rows")
 
 
-def _count(part: Part, space: "TableSpace", encode: Encode) -> tuple[np.ndarray, np.ndarray]:
+def _count(part: Part, space: TableSpace, encode: Encode) -> tuple[np.ndarray, np.ndarray]:
     if (rows := _plain(part, space)) is not None:
         return np.zeros(rows.shape[1], int), np.zeros(0, int)
     encoded = encode(part)
@@ -67,7 +67,7 @@ def _count(part: Part, space: "TableSpace", encode: Encode) -> tuple[np.ndarray,
     return np.array(gaps), np.count_nonzero(encoded.codes == UNSEEN, axis=0)
 
 
-def prepare_parts(space: "TableSpace", runner: Runner, encode: Encode | None) -> PreparedParts:
+def prepare_parts(space: TableSpace, runner: Runner, encode: Encode | None) -> PreparedParts:
     """Without the `encode` that learning gave, the rows are new ones."""
     encoding, unseen = space.encoding, {}
     gaps = [column.gaps for column in encoding.columns]
@@ -84,7 +84,7 @@ def prepare_parts(space: "TableSpace", runner: Runner, encode: Encode | None) ->
     return PreparedParts(space, runner, rows, {}, unseen, encode, filled)
 
 
-def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any, labels: Any) -> Any:
+def _gap_weights(part: Part, space: TableSpace, encode: Encode, weights: Any, labels: Any) -> Any:
     masks = encode.gap_masks(part)
     totals = np.zeros((len(space.centers), len(masks)))
     if len(rows := np.flatnonzero(np.logical_or.reduce(masks))):
@@ -100,7 +100,7 @@ def _gap_weights(part: Part, space: "TableSpace", encode: Encode, weights: Any, 
     return totals
 
 
-def gap_weights(space: "TableSpace", table: PreparedParts, labels: Any, weights: Any) -> Any:
+def gap_weights(space: TableSpace, table: PreparedParts, labels: Any, weights: Any) -> Any:
     """For each cluster and column. Lazy labels are found again, so that none travel."""
     if not table.filled:
         return 0

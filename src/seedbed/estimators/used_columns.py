@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LEAST_WIDTH = 4096
 
 
-def used_columns(model: "KMeans", rows: Any) -> np.ndarray | None:
+def used_columns(model: KMeans, rows: Any) -> np.ndarray | None:
     """The columns with entries, if leaving out the others is safe and worth it."""
     if type(rows) is np.ndarray:
         return None
@@ -49,7 +49,7 @@ def _narrowed(rows: Any, used: np.ndarray) -> Any:
     return sparse.csr_array(parts, (rows.shape[0], len(used)))
 
 
-def fit_on(model: "KMeans", rows: Any, used: np.ndarray, sample_weight: Any) -> None:
+def fit_on(model: KMeans, rows: Any, used: np.ndarray, sample_weight: Any) -> None:
     """Give `model` the fit that all the columns would have given."""
     width, narrow = sample_of(rows).shape[1], copy.copy(model)
     factors = None

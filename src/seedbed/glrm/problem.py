@@ -89,12 +89,12 @@ class Layout:
         """Records hold addresses, which mean nothing to another process."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def with_targets(self, targets: np.ndarray) -> "Layout":
+    def with_targets(self, targets: np.ndarray) -> Layout:
         """With further columns, under quadratic loss, in which a 1 stands for these values."""
         kinds, zeros = tuple(dict.fromkeys((*self.kinds, QUADRATIC))), np.zeros(len(targets), int)
         extra = zeros + kinds.index(QUADRATIC), zeros, zeros, targets
         own = self.kind_of, self.levels, self.shift, self.factor
-        kind_of, levels, shift, factor = map(np.append, own, extra)
+        kind_of, levels, shift, factor = map(np.append, own, extra, strict=True)
         return Layout(kinds, kind_of, levels, shift, factor, self.unit)
 
     def expand(self, cells: np.ndarray) -> np.ndarray:
@@ -132,7 +132,7 @@ class Term:
     gamma: float = 0.0
 
     @classmethod
-    def of(cls, regularizer: Regularizer, gamma: float) -> "Term":
+    def of(cls, regularizer: Regularizer, gamma: float) -> Term:
         """In its simplest form: a constraint needs no weight, and an unweighted penalty is none."""
         if regularizer.penalty is nothing:
             return cls(regularizer)

@@ -105,7 +105,7 @@ class H2OFrame:
         self.frame_id = cluster().add(self, destination_frame, "frame")
 
     @classmethod
-    def wrapping(cls, table: pd.DataFrame, name: str | None = None) -> "H2OFrame":
+    def wrapping(cls, table: pd.DataFrame, name: str | None = None) -> H2OFrame:
         """A frame around a table whose types are already settled."""
         frame = cls.__new__(cls)
         frame._table = table.reset_index(drop=True)
@@ -136,7 +136,7 @@ class H2OFrame:
             found.append(names[int(column)])
         return list(dict.fromkeys(found))
 
-    def set_names(self, names: Any) -> "H2OFrame":
+    def set_names(self, names: Any) -> H2OFrame:
         names = [str(name) for name in names]
         if len(names) != self.ncol or len(set(names)) != self.ncol:
             raise InputError(f"the frame needs {self.ncol} different column names; got {names}")
@@ -200,13 +200,13 @@ class H2OFrame:
             values = values._table.iloc[:, 0]
         self._table = self._table.assign(**{name: values})
 
-    def _converted(self, convert: Any) -> "H2OFrame":
+    def _converted(self, convert: Any) -> H2OFrame:
         return self.wrapping(pd.DataFrame({n: convert(cells) for n, cells in self._table.items()}))
 
-    def asfactor(self) -> "H2OFrame":
+    def asfactor(self) -> H2OFrame:
         return self._converted(_as_levels)
 
-    def asnumeric(self) -> "H2OFrame":
+    def asnumeric(self) -> H2OFrame:
         return self._converted(_as_numbers)
 
     def isfactor(self) -> list[bool]:
@@ -218,19 +218,19 @@ class H2OFrame:
             for _, cells in self._table.items()
         ]
 
-    def drop(self, index: Any) -> "H2OFrame":
+    def drop(self, index: Any) -> H2OFrame:
         """Without these columns."""
         return self.wrapping(self._table.drop(columns=self.named(index)))
 
-    def cbind(self, data: "H2OFrame") -> "H2OFrame":
+    def cbind(self, data: H2OFrame) -> H2OFrame:
         if data.nrow != self.nrow:
             raise InputError(f"cbind needs {self.nrow} rows, not {data.nrow}")
         return self.wrapping(as_frame(self._table.join(data._table, rsuffix="0")))
 
-    def head(self, rows: int = 10) -> "H2OFrame":
+    def head(self, rows: int = 10) -> H2OFrame:
         return self.wrapping(self._table.head(rows))
 
-    def tail(self, rows: int = 10) -> "H2OFrame":
+    def tail(self, rows: int = 10) -> H2OFrame:
         return self.wrapping(self._table.tail(rows))
 
     def as_data_frame(self, use_pandas: bool = True, header: bool = True) -> Any:
@@ -244,7 +244,7 @@ class H2OFrame:
 
     def split_frame(
         self, ratios: Any = None, destination_frames: Any = None, seed: int | None = None
-    ) -> list["H2OFrame"]:
+    ) -> list[H2OFrame]:
         """H2O's own rows for a seed. Each row is drawn separately, so sizes are approximate."""
         shares = np.array([0.75] if ratios is None else ratios, float, ndmin=1)
         if not (len(shares) and (shares >= 0).all() and shares.sum() < 1):

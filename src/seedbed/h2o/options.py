@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from seedbed.core.errors import InputError
 from seedbed.core.wording import listed
 from seedbed.estimators.glrm_options import number
 from seedbed.estimators.grid_trials import Deadline
 
-T = TypeVar("T")
 
-
-def choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
+def choice[T](name: str, value: Any, choices: Mapping[str, T]) -> T:
     """As in H2O, letter case and underscores do not matter."""
     for spelling, meaning in choices.items():
         if str(value).replace("_", "").lower() == spelling.replace("_", "").lower():

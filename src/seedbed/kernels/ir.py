@@ -22,7 +22,7 @@ def emitted(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-            arguments = map(_plain(context, builder), signature.args, values)
+            arguments = map(_plain(context, builder), signature.args, values, strict=True)
             answer = emit(builder, *arguments)
             if isinstance(answer, list):
                 return context.make_tuple(builder, signature.return_type, answer)

@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 class _Ladder:
     """The least error found for each k, by one run that gains and loses centres."""
 
-    def __init__(self, problem: Problem, limit: int, chance: "_Chance | None" = None) -> None:
+    def __init__(self, problem: Problem, limit: int, chance: _Chance | None = None) -> None:
         engine, self._random = problem.engine, np.random.default_rng(0)
         centers = np.full((limit + _POLISH.depth, engine.width), np.inf)
         centers[0] = problem.rule.admit(engine.take(engine.draw(np.zeros(1))))[0]

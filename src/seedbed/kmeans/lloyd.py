@@ -15,6 +15,9 @@ _HORIZON = 25
 class Run:
     """Centres, and the rows assigned to them. Whoever changes `centers` then calls `assign`."""
 
+    #: The assignment has moved the centres since `_centers` was written. None was parked or freed.
+    _left_behind: bool
+
     def __init__(self, problem: Problem, centers: np.ndarray) -> None:
         self.problem, self.centers = problem, np.array(centers, np.float64, order="C")
         self.assignment = problem.engine.start_assignment(len(centers), problem.limits)

@@ -16,7 +16,7 @@ class Past(NamedTuple):
     means: np.ndarray
 
     @classmethod
-    def of(cls, run: Run) -> "Past":
+    def of(cls, run: Run) -> Past:
         means = run.centers.copy()
         if not run.problem.rule.is_mean:
             run.sums.move_to_means(means, np.ones(len(means), bool))

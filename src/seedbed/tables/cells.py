@@ -225,7 +225,7 @@ class Typist:
             return self._decimal == ","
         return bool(_matches(sample, _COMMA).all()) and not _matches(sample, r"[^.]*").all()
 
-    def _read_distinct(self, column: "_Distinct", expected: bool) -> Typed:
+    def _read_distinct(self, column: _Distinct, expected: bool) -> Typed:
         texts, present = column.texts, column.present
         if not present.any():
             return Typed(text_or_gap(column.cells) if not expected else column.spread(texts, "f8"))
@@ -247,7 +247,7 @@ class Typist:
         return self._read_numbers(column, bare, by_point, by_comma, unit)
 
     def _read_numbers(
-        self, column: "_Distinct", bare: Any, by_point: np.ndarray, by_comma: np.ndarray, unit: str
+        self, column: _Distinct, bare: Any, by_point: np.ndarray, by_comma: np.ndarray, unit: str
     ) -> Typed:
         found = pc.extract_regex(column.texts, f"(?P<symbol>{_SYMBOL})")
         symbols = pc.unique(pc.struct_field(found, "symbol")).drop_null().to_pylist()
@@ -282,7 +282,7 @@ class Typist:
         padded = _matches(bare, r".*\.\d\d0").any() and _matches(bare, r"-?[1-9]\d*").any()
         return None if self._separator == ";" or padded or _matches(bare, ".*,.*").any() else "."
 
-    def _read_dates(self, column: "_Distinct", dates: np.ndarray) -> Typed:
+    def _read_dates(self, column: _Distinct, dates: np.ndarray) -> Typed:
         column.require(dates, "dates")
         texts, note, order = _only(column.texts, dates), "", None
         parts = pc.extract_regex(texts, f"^{_YEAR_LAST}$")
@@ -325,7 +325,7 @@ class Typist:
         return _clear_order(self._samples.filter(_matches(self._samples, _DATE)))
 
 
-def _with_centuries(column: "_Distinct", moments: pd.Series, dates: np.ndarray) -> pd.Series:
+def _with_centuries(column: _Distinct, moments: pd.Series, dates: np.ndarray) -> pd.Series:
     """Two-digit years as 1940 to 2039. The rule is fixed, so that two files always agree."""
     short = dates & ~_matches(column.texts, r"[^:]*\d{4}.*")
     if not short.any():

@@ -26,7 +26,7 @@ class Digest:
     sorts: dict[Any, dict[str, int]]  #: cells with their rows
 
     @classmethod
-    def of(cls, cells: Any, first: int, plain: Any, chance: float = 1.0) -> "Digest":
+    def of(cls, cells: Any, first: int, plain: Any, chance: float = 1.0) -> Digest:
         """`first` is the first row's number, and `plain` the cells' values if they are plain."""
         rows = np.flatnonzero(cells.is_valid()) if cells.null_count else np.arange(len(cells))
         count = min(len(rows), _DRAWN, max(_LEAST_DRAWN, round(chance * len(rows))))
@@ -41,7 +41,7 @@ class Digest:
         }
         return cls(drawn, rows + first, random.random(count) * chance, chance, sorts)
 
-    def joined(self, later: "Digest") -> "Digest":
+    def joined(self, later: Digest) -> Digest:
         lots, chance = np.append(self.lots, later.lots), min(self.chance, later.chance)
         if len(lots) > _DRAWN:
             chance = min(chance, np.partition(lots, _DRAWN)[_DRAWN])

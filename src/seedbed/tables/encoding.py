@@ -78,7 +78,7 @@ class Encoding:
     @classmethod
     def learn_parts(
         cls, runner: Runner, weights: np.ndarray | None = None, **choices: Any
-    ) -> tuple[Self, "LearntParts"]:
+    ) -> tuple[Self, LearntParts]:
         """As `learn`, for parts that are pandas tables. It gives a function that encodes one."""
         wishes = Wishes(as_frame(runner.sample).columns.tolist(), **choices)
         answers, recipes = learn_over_parts(runner, weights, wishes)
@@ -102,7 +102,7 @@ class Encoding:
             values[place] = each.codes(cells) if each.has_levels else each.numbers(cells, typist)
         return self._gather([values[place] for place in places], Threads(1))
 
-    def part_encoder(self, runner: Runner) -> "NewParts":
+    def part_encoder(self, runner: Runner) -> NewParts:
         """`encode` for these parts. Numbers and dates written as text are read one way in all."""
         sample = as_frame(runner.sample)
         places = find_columns(self.names, sample.columns.tolist())

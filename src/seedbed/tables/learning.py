@@ -7,7 +7,7 @@ parts, one pass answers every column's next question.
 import dataclasses
 from collections.abc import Callable, Collection, Generator
 from operator import methodcaller
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,7 @@ from seedbed.tables.names import find_columns, folded
 from seedbed.tables.roles import DISTINCT_SHARE, LEAST_ROWS, has_telling_name
 from seedbed.tables.tallies import FIRST_VALUES, Levels, Stretch
 
-T = TypeVar("T")
-Asking = Generator[Callable[[Stretch], Any], Any, T]
+type Asking[T] = Generator[Callable[[Stretch], Any], Any, T]
 #: Parts count distinct values exactly up to this many cells, and beyond it to about 0.1%.
 _MOST_HASHES = 1 << 20
 
@@ -107,7 +106,7 @@ class Wishes:
         return used, reasons
 
 
-def _by_distinct(tally: Any, cells: int, verdict: Callable[[float], T]) -> Asking[T]:
+def _by_distinct[T](tally: Any, cells: int, verdict: Callable[[float], T]) -> Asking[T]:
     """The verdict for the number of distinct values, which is counted only if it matters."""
     if (found := verdict(tally.least)) == verdict(tally.most):
         return found

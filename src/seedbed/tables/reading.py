@@ -48,7 +48,7 @@ class Source:
     separator: str | None
     decimal: str
 
-    def blocks(self) -> Iterator["Source"]:
+    def blocks(self) -> Iterator[Source]:
         """As for a scanned table."""
         yield self
 

@@ -40,7 +40,7 @@ class Wholes(NamedTuple):
     most: int = 0
 
     @classmethod
-    def of(cls, name: Any, values: np.ndarray) -> "Wholes":
+    def of(cls, name: Any, values: np.ndarray) -> Wholes:
         if not (count := len(values)):
             return cls()
         if values.dtype.kind == "f" and (values != values.round()).any():
@@ -50,7 +50,7 @@ class Wholes(NamedTuple):
         ends = values[[0, -1]].tolist()
         return cls(count, True, ends[0], ends[1], counting, bool(rising), distinct, distinct)
 
-    def joined(self, later: "Wholes") -> "Wholes":
+    def joined(self, later: Wholes) -> Wholes:
         if not (self.cells and later.cells):
             return self if self.cells else later
         cells, most = self.cells + later.cells, self.most + later.most

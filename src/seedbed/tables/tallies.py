@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     mean: float = 0.0
     squares: float = 0.0  #: about the mean
 
-    def joined(self, later: "Moments") -> "Moments":
+    def joined(self, later: Moments) -> Moments:
         weight, shift = self.weight + later.weight, later.mean - self.mean
         share = later.weight / weight if later.weight else 0.0
         squares = self.squares + later.squares + shift * shift * self.weight * share
@@ -67,7 +67,7 @@ class Levels(NamedTuple):
     complete: bool  #: otherwise `counts` has only the first values
     order: tuple[Any, ...] | None  #: of an ordered category
 
-    def joined(self, later: "Levels") -> "Levels":
+    def joined(self, later: Levels) -> Levels:
         """This takes over the dict, so that joining many parts is not quadratic."""
         counts, complete = self.counts, self.complete and later.complete
         if complete or len(counts) < FIRST_VALUES:
@@ -84,7 +84,7 @@ class Levels(NamedTuple):
 class Hashes(NamedTuple):
     found: list[np.ndarray]
 
-    def joined(self, later: "Hashes") -> "Hashes":
+    def joined(self, later: Hashes) -> Hashes:
         found = self.found + later.found
         if sum(map(len, found[1:])) > len(found[0]):
             found = [pd.unique(np.concatenate(found))]

@@ -131,7 +131,7 @@ def _write_text(
         text = _lines(pa.record_batch(columns, names=names), separator) if any(found) else text
         return text, sum(found)
 
-    threads, marked = Threads(), sum(map(str.__ne__, names, shown))
+    threads, marked = Threads(), sum(map(str.__ne__, names, shown, strict=True))
     for columns in blocks:
         table = pa.table(columns, names=names)
         batches = [(batch,) for batch in table.to_batches(max(256, (1 << 18) // len(names)))]

@@ -26,7 +26,7 @@ _NO_ROWS = np.empty(0, np.int32)
 class MergedAssignment:
     """`work` counts passes and moved centres. What pruning saved would not survive a rebuild."""
 
-    def __init__(self, engine: "MergedEngine", n_clusters: int) -> None:
+    def __init__(self, engine: MergedEngine, n_clusters: int) -> None:
         self._engine, self._layout = engine, engine.layout
         self._keepers = engine.runner.keep(PartLabels, engine.scaling, None, each=engine.by_part)
         self._centers = np.zeros((n_clusters, engine.width))
@@ -118,7 +118,7 @@ class MergedAssignment:
         k = len(self._centers)
         masses = np.array(list(self._keepers.ask(PartLabels.weights_in, k, clusters)), float)
         masses[0, ~masses.any(axis=0)] = 1.0  # an empty cluster gets row 0
-        parts, within = map(np.array, zip(*map(locate, masses.T, shares), strict=True))
+        parts, within = map(np.array, zip(*map(locate, masses.T, shares, strict=True), strict=True))
         each, back = by_part(parts, clusters, within)
         return np.concatenate(list(self._keepers.ask(PartLabels.members, k, each=each)))[back]
 

@@ -28,7 +28,7 @@ class Changes:
     def none(cls, width: int) -> Self:
         return cls(0, np.empty(0, np.int64), zero_totals(0, width))
 
-    def tidied(self) -> "Changes":
+    def tidied(self) -> Changes:
         """Make each high float the rounded sum, so that the order of additions does not show."""
         self.totals = Totals(*map(plain, self.totals))
         tidy_totals(self.totals)
@@ -37,14 +37,14 @@ class Changes:
     def add_to(self, totals: Totals, places: np.ndarray) -> None:
         add_totals(totals, plain(places), Totals(*map(plain, self.totals)))
 
-    def __add__(self, other: "Changes") -> "Changes":
+    def __add__(self, other: Changes) -> Changes:
         clusters = np.union1d(self.clusters, other.clusters)
         both = Changes(0, clusters, zero_totals(len(clusters), self.totals.sums.shape[2]))
         both += self
         both += other
         return both
 
-    def __iadd__(self, other: "Changes") -> "Changes":
+    def __iadd__(self, other: Changes) -> Changes:
         if not np.isin(other.clusters, self.clusters).all():
             return self + other
         self.totals = Totals(*map(plain, self.totals))

@@ -63,7 +63,7 @@ class PartCover:
 
 
 class MergedCover:
-    def __init__(self, engine: "MergedEngine", n_clusters: int) -> None:
+    def __init__(self, engine: MergedEngine, n_clusters: int) -> None:
         self._engine, self._layout = engine, engine.layout
         self._keepers = engine.runner.keep(PartCover, engine.scaling, each=engine.by_part)
         self._judges = min(

@@ -105,7 +105,7 @@ class PartLabels:
         return ()
 
     @contextmanager
-    def _view(self, centers: np.ndarray) -> Iterator["_View"]:
+    def _view(self, centers: np.ndarray) -> Iterator[_View]:
         """A new shard, since the form and the groups of the resident one have a history."""
         with opened(self._part, self._scaling, self._weights) as store:
             store.spare_bytes = _BOUND_BYTES * store.height

@@ -171,7 +171,7 @@ class DiskRunner(DiskVisits):
         keepers = list(self.ask(make, *arguments, each=each))
         return DiskVisits(keepers, self._parts, self._room, self._keep)
 
-    def mapped(self, call: Call, *arguments: Any) -> "DiskRunner":
+    def mapped(self, call: Call, *arguments: Any) -> DiskRunner:
         pieces, sample = [], None
         for rows, part in zip(self._visit(call, arguments, None, False), self._parts, strict=True):
             part.drop()  # the new rows have more use for its room

@@ -59,7 +59,7 @@ class CpuCover:
             self._squares[closer], owners[closer] = squares[closer], labels[closer] + self.size
         self.remember(points)
 
-    def survey(self, points: np.ndarray) -> "CpuPool":
+    def survey(self, points: np.ndarray) -> CpuPool:
         return CpuPool(self, points)
 
     def make_lists(self, points: np.ndarray) -> tuple[cover.Points, Lists]:

@@ -194,7 +194,7 @@ class H2OKMeansEstimator(H2OEstimator):
             raise InputError(f"train with folds and keep_cross_validation_{what}=True for this")
         return self._cross_validation[what]
 
-    def cross_validation_models(self) -> list["H2OKMeansEstimator"]:
+    def cross_validation_models(self) -> list[H2OKMeansEstimator]:
         return list(self._kept("models"))
 
     def cross_validation_fold_assignment(self) -> H2OFrame:

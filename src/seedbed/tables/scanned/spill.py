@@ -35,7 +35,7 @@ class SharedSpill:
         try:
             with open(self._path, "rb") as file:
                 return _mapped(file, offset, size)
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             raise InputError(
                 f"a worker cannot see the scan's working copy, {self._path}; keep the scan while "
                 "it is in use, name in TMPDIR a folder that all the machines share, and run the "

@@ -54,14 +54,14 @@ class Order(NamedTuple):
     each: dict[int, bytes] | None = None
 
     @classmethod
-    def of(cls, call: Call, arguments: tuple[Any, ...], each: Any = None) -> "Order":
+    def of(cls, call: Call, arguments: tuple[Any, ...], each: Any = None) -> Order:
         own = None if each is None else {int(n): cloudpickle.dumps(each[n]) for n in each}
         return cls(cloudpickle.dumps((call, arguments)), own)
 
     def among(self, numbers: Iterable[int]) -> list[int]:
         return [number for number in numbers if self.each is None or number in self.each]
 
-    def only(self, numbers: list[int]) -> "Order":
+    def only(self, numbers: list[int]) -> Order:
         return self if self.each is None else Order(self.common, {n: self.each[n] for n in numbers})
 
     def opened(self) -> Callable[[Any, int], Any]:

@@ -40,7 +40,7 @@ class Partitions(NamedTuple):
     def heights(self) -> list[int]:
         return [sum(chunks) for chunks in self.chunks]
 
-    def each_part(self, what: str, calls: Sequence[Callable[[Any], Any]]) -> "Partitions":
+    def each_part(self, what: str, calls: Sequence[Callable[[Any], Any]]) -> Partitions:
         """The tasks that take each part's rows to its own call. The sample stays as it was."""
         name = new_name(what)
         tasks = {
@@ -49,7 +49,7 @@ class Partitions(NamedTuple):
         }
         return self._replace(graph=self.graph | tasks, keys=list(tasks))
 
-    def holding(self, values: Iterable[Any]) -> "Partitions":
+    def holding(self, values: Iterable[Any]) -> Partitions:
         """Tasks that give these values, one for each part."""
         name = new_name("held")
         graph = {(name, n): DataNode((name, n), value) for n, value in enumerate(values)}

@@ -58,7 +58,7 @@ class _Visits:
     _name: str | None = None
 
     @property
-    def _runner(self) -> "DaskRunner":
+    def _runner(self) -> DaskRunner:
         raise NotImplementedError
 
     def _ready(self, homes: list[str], numbers: list[int]) -> bool:
@@ -129,7 +129,7 @@ class _Visits:
 class DaskKeepers(_Visits):
     _name: str
 
-    def __init__(self, runner: "DaskRunner", make: Order) -> None:
+    def __init__(self, runner: DaskRunner, make: Order) -> None:
         self._parts, self._name = runner, new_name("keepers")
         self._make = make
         self._each: Each | None = None
@@ -142,7 +142,7 @@ class DaskKeepers(_Visits):
         self._visit(None, [*range(len(runner.heights))])
 
     @property
-    def _runner(self) -> "DaskRunner":
+    def _runner(self) -> DaskRunner:
         return self._parts
 
     def _orders(self) -> Iterator[Order]:
@@ -229,7 +229,7 @@ class DaskRunner(_Visits):
         self._crew: Crew | None = None
 
     @property
-    def _runner(self) -> "DaskRunner":
+    def _runner(self) -> DaskRunner:
         return self
 
     def _seats(self, partitions: Partitions) -> list[Seat]:
@@ -245,7 +245,7 @@ class DaskRunner(_Visits):
     def _hire(self, partitions: Partitions) -> Crew:
         if self._client:
             return ClusterCrew(partitions, self._seats(partitions), self._client)
-        fit = self.heights.sum() * row_bytes(self.sample) <= self._memory_limit / 2
+        fit = int(self.heights.sum()) * row_bytes(self.sample) <= self._memory_limit / 2
         return LocalCrew(partitions, self._seats(partitions), self._get, self.threads, fit)
 
     @property
@@ -278,7 +278,7 @@ class DaskRunner(_Visits):
     def keep(self, make: Call, *arguments: Any, each: Each | None = None) -> DaskKeepers:
         return DaskKeepers(self, Order.of(make, arguments, each))
 
-    def mapped(self, call: Call, *arguments: Any) -> "DaskRunner":
+    def mapped(self, call: Call, *arguments: Any) -> DaskRunner:
         orders = [Order.of(call, arguments)]
         lazy = self.tasks(self.partitions, orders)
         quick = self.tasks(self._crew.held(), orders) if self._crew else lazy

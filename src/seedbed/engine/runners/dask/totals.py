@@ -81,7 +81,7 @@ class Total:
             first, count = first & ~count, 2 * count
         self._subtrees[first, count] = term
 
-    def merge(self, other: "Total") -> None:
+    def merge(self, other: Total) -> None:
         for term in other._whole:
             self._add_whole(term)
         for form, floats in other._floats.items():

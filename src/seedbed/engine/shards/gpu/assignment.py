@@ -21,6 +21,8 @@ from seedbed.kernels.gpu.counters import DOUBTFUL, FAULT, MOVED, UNSETTLED
 
 @explains_full_card
 class GpuAssignment:
+    _whole: Block  #: the rows, if they are one block
+
     def __init__(self, store: GpuStore, n_clusters: int) -> None:
         self._store, self._card = store, store.card
         self._labels = store.card.zeros(store.height, torch.int32)

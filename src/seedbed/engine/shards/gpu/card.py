@@ -5,7 +5,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from torch import Tensor
 
 from seedbed.core.errors import InputError
 
-T = TypeVar("T")
 #: While one block is in use, one is being copied to the card and one to pinned memory.
 _AHEAD = 2
 
@@ -37,7 +36,7 @@ def _copying_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def explains_full_card(kind: type[T]) -> type[T]:
+def explains_full_card[T](kind: type[T]) -> type[T]:
     """Make the public methods of a class say what to do when the card's memory runs out."""
 
     def explaining(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -99,7 +98,8 @@ class Card:
 
         Choosing a compiled kernel for its arguments takes longer than many kernels run.
         """
-        self._recorded = launches = []
+        launches: list[Callable[[], Any]] = []
+        self._recorded = launches
         try:
             launching()
         finally:

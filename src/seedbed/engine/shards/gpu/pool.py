@@ -22,7 +22,7 @@ _MAPPING_PROGRAMS = 1024
 
 @explains_full_card
 class GpuPool:
-    def __init__(self, cover: "GpuCover", points: np.ndarray) -> None:
+    def __init__(self, cover: GpuCover, points: np.ndarray) -> None:
         self._cover, self._store, self._card = cover, cover.store, cover.store.card
         self._given, self._words = points, 16 * pieces(cover.store.height, 512)
 
