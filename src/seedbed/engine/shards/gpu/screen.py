@@ -70,12 +70,9 @@ def depth_of(width: int) -> int:
 
 def exact_tiles(width: int, few: bool = False) -> dict[str, int]:
     """For kernels that measure in float64. With `few` rows, only the wait for loads counts."""
-    octets = 2 if width < 32 else 4
-    return (
-        dict(ROWS=16, OCTETS=16 if width > 64 else 2 * octets)
-        if few
-        else dict(ROWS=64, OCTETS=octets)
-    )
+    if few:
+        return dict(ROWS=16, OCTETS=4 if width < 32 else 8 if width <= 64 else 16)
+    return dict(ROWS=64, OCTETS=2 if width < 32 else 4)
 
 
 class Screen:
@@ -92,7 +89,6 @@ class Screen:
         self._tiles = dict(
             DEPTH=self.depth, ROWS=128, STEP=self.step, TILE=self.tile, num_warps=warps
         )
-        self._searching = self._tiles
 
     def cycles(self, height: int, n_centers: int) -> float:
         """A guess, in which reading a record costs as much as screening it against 200 centres."""
@@ -111,12 +107,9 @@ class Screen:
 
     def encode(self, rows: Rows, room: Records | None = None) -> Records:
         height, step = len(rows.cells), min(self.depth, 32)
-        out, tiles = (
-            room or self._room(height),
-            dict(DEPTH=self.depth, ROWS=1024 // step, STEP=step),
-        )
-        grid = pieces(height, tiles["ROWS"])
-        self._card.launch(screen.encode, grid, *rows, self.frame, *out, height, **tiles)
+        out, each = room or self._room(height), 1024 // step
+        encoding, tiles = (*rows, self.frame, *out, height), dict(ROWS=each, STEP=step)
+        self._card.launch(screen.encode, pieces(height, each), *encoding, DEPTH=self.depth, **tiles)
         return out
 
     def plain(self, points: Tensor) -> Rows:
@@ -134,11 +127,8 @@ class Screen:
         card, count = self._card, len(shifts)
         if not (most := self.most_movers(count)):
             return None
-        kinds = (count, torch.int32), (1, torch.int32), (1, torch.float32)
-        found, grid = (
-            Movers(*(card.empty(*kind) for kind in kinds)),
-            pieces(count, centers.RANKED.value),
-        )
+        ranked, grid = card.empty(count, torch.int32), pieces(count, centers.RANKED.value)
+        found = Movers(ranked, card.empty(1, torch.int32), card.empty(1, torch.float32))
         card.launch(centers.choose_movers, grid, shifts, count, most, *found, TILE=self.tile)
         return found
 
@@ -160,29 +150,22 @@ class Screen:
         The call that it returns takes their number, decides any past `most_marked`, and says
         whether there were some.
         """
-        card, height, unsettled = self._card, len(labels), None
+        card, height, tiles, unsettled = self._card, len(labels), self._tiles, None
         both, doubtful = (*records, *bank.records), card.empty(height, torch.int32)
+        grid, room = pieces(height, tiles["ROWS"]), self.most_marked(bank)
         if movers is not None:
-            unsettled, grid = card.empty(height, torch.int32), pieces(height, self._tiles["ROWS"])
+            unsettled = card.empty(height, torch.int32)
             sifting = *both, *movers, labels, bounds, unsettled, counts, height
-            card.launch(screen.sift, grid, *sifting, **self._tiles)
-        tiles = self._searching
-        searching = len(bank.points), -tiles["TILE"], unsettled, labels, bounds, doubtful, counts
-        card.launch(
-            screen.search, pieces(height, tiles["ROWS"]), *both, *searching, height, **tiles
-        )
-        room, n_doubtful = self.most_marked(bank), counts[counters.DOUBTFUL.value :]
+            card.launch(screen.sift, grid, *sifting, **tiles)
+        searching = len(bank.points), -self.tile, unsettled, labels, bounds, doubtful, counts
+        card.launch(screen.search, grid, *both, *searching, height, **tiles)
 
         def decide(listed: Tensor) -> None:
-            marks, tiles = (
-                self._mark(records, bank, bounds, listed, n_doubtful),
-                exact_tiles(rows.width, few=True),
-            )
-            marked = marks, marks.shape[1], listed, counts, len(listed)
-            grid = min(pieces(len(listed), tiles["ROWS"]), 2 * _PROGRAMS)
-            card.launch(
-                exact.decide, grid, *rows, bank.points, self.frame, *marked, labels, bounds, **tiles
-            )
+            marks = self._mark(records, bank, bounds, listed, counts[counters.DOUBTFUL.value :])
+            marked, few = (marks, marks.shape[1], listed, counts), exact_tiles(rows.width, few=True)
+            deciding = *rows, bank.points, self.frame, *marked, len(listed), labels, bounds
+            programs = min(pieces(len(listed), few["ROWS"]), 2 * _PROGRAMS)
+            card.launch(exact.decide, programs, *deciding, **few)
 
         def decide_the_rest(doubts: int) -> bool:
             for first in range(room, doubts, room):
