@@ -182,23 +182,25 @@ def search(
             rows = tl.load(listed + rows)
         starts, length = records + rows.to(tl.int64) * DEPTH, tl.load(lengths + rows)
         held, error = tl.load(starts[:, None] + tl.arange(0, STEP)[None, :]), tl.load(errors + rows)
-        best, second = (
-            tl.full((ROWS, 4), _LAST_KEY, tl.int32),
-            tl.full((ROWS, 4), _LAST_KEY, tl.int32),
-        )
+        best = tl.full((ROWS, 4), _LAST_KEY, tl.int32)
+        second = best
         tile = tl.zeros((ROWS, 4), tl.int32)
+        # Every thread uses the slots of the first, which are constants, until the end.
+        nth = tl.arange(0, TILE // 4)[None, None, :]
+        slots = (nth >> 1 << 3) | (nth & 1)
         for first in range(0, n_centers, TILE):
-            slots = tl.arange(0, TILE)
-            scores = scores_between(held, starts, length, bank, bank_lengths, first + slots, DEPTH)
+            centers = first + tl.arange(0, TILE)
+            scores = scores_between(held, starts, length, bank, bank_lengths, centers, DEPTH)
             # A key is a score with its slot in the last bits. Negative scores come first, in the
             # wrong order among themselves, but they all count as zero.
-            keys = by_thread((scores.to(tl.int32, bitcast=True) & score_bits) | slots[None, :])
+            keys = (by_thread(scores.to(tl.int32, bitcast=True)) & score_bits) | slots
             least = tl.min(keys, 2)
             # Taken from itself and one more, the least key wraps round to be the greatest.
             gaps = (keys + ~least[:, :, None]).to(tl.uint32, bitcast=True)
             next_least = tl.min(gaps, 2).to(tl.int32, bitcast=True) - ~least
             second = tl.minimum(tl.minimum(second, next_least), tl.maximum(best, least))
             tile, best = tl.where(least < best, first, tile), tl.minimum(best, least)
+        best |= 2 * tl.arange(0, 4)[None, :]
         winner = tl.min(best, 1)
         won = best == winner[:, None]
         label = tl.max(tl.where(won, tile, 0), 1) + (winner & (TILE - 1))

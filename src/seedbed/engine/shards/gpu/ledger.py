@@ -137,7 +137,7 @@ class Ledger:
         )
         counts = card.zeros(count * segments, torch.int32)
         listing = labels, booked, *weighed, self.counters, most_doubts, height, span
-        card.launch(moves.list_moves, segments, *listing, listed, sizes, counts)
+        card.launch(moves.list_moves, segments, *listing, listed, sizes, counts, num_warps=8)
         sharing = counts, cursors, segments, self.counters, _SPARE_SLOTS, _LEAST_STRETCH
         card.launch(moves.share_out, count, *sharing, shares, owners)
         placing = labels, booked, span, listed, sizes, cursors, entries
