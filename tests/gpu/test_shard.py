@@ -91,6 +91,18 @@ def test_bounds_skip_settled_rows_even_when_a_centre_jumps(open_engine, monkeypa
     assert assignment.rows_screened < 400 + 80
 
 
+@pytest.mark.parametrize(
+    ("moved", "expected"), [(0, 0), (65, 128), (200, 256), (201, 64), (600, 64)]
+)
+def test_movers_are_the_centres_that_moved_most(open_engine, moved, expected):
+    random, shifts = np.random.default_rng(0), np.zeros(600, np.float32)
+    shifts[random.permutation(600)[:moved]] = random.integers(1, 50, moved)
+    found = open_engine(np.zeros((1, 2))).screen.movers(on_card(shifts))
+    order = np.argsort(-shifts, kind="stable")
+    assert found.centers.tolist() == order.tolist() and int(found.number) == expected
+    assert shifts[order[expected]] <= float(found.drift) < shifts[order[expected]] + 1e-9
+
+
 def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
     monkeypatch.setattr(ledger, "_LEAST_STRETCH", 3)
     rows, weights = np.full((120, 2), 0.1), np.random.default_rng(0).random(120)

@@ -117,9 +117,12 @@ def move(
     )
 
 
-@triton.jit(do_not_specialize=["n_centers", "most"])
-def choose_movers(shifts, n_centers, most, movers, n_movers, drift, TILE: tl.constexpr):
-    """Rank the centres by their shifts. The first `most` are movers, or fewer if fewer moved."""
+@triton.jit(do_not_specialize=["n_centers", "usual"])
+def choose_movers(shifts, n_centers, usual, movers, n_movers, drift, TILE: tl.constexpr):
+    """Rank the centres by their shifts. The first `usual` are movers, unless at most a third moved.
+
+    Then those are, since with no drift few rows are left to search.
+    """
     centers = tl.program_id(0) * RANKED + tl.arange(0, RANKED)
     own = tl.load(shifts + centers, centers < n_centers, -1.0)
     ahead, moving = tl.zeros((RANKED, _RIVALS), tl.int32), tl.zeros((_RIVALS,), tl.int32)
@@ -129,7 +132,8 @@ def choose_movers(shifts, n_centers, most, movers, n_movers, drift, TILE: tl.con
         tied = (theirs[None, :] == own[:, None]) & (rivals[None, :] < centers[:, None])
         ahead += ((theirs[None, :] > own[:, None]) | tied).to(tl.int32)
         moving += (theirs > 0).to(tl.int32)
-    rank, count = tl.sum(ahead, 1), tl.minimum(tl.cdiv(tl.sum(moving), TILE) * TILE, most)
+    rank, moved = tl.sum(ahead, 1), tl.sum(moving)
+    count = tl.where(3 * moved <= n_centers, tl.cdiv(moved, TILE) * TILE, usual)
     tl.store(movers + rank, centers, centers < n_centers)
     tl.store(n_movers + 0 * rank, count, rank == count)
     tl.store(drift + 0 * rank, own + 2.0**-60, rank == count)

@@ -94,7 +94,7 @@ class GpuAssignment:
             counts = self._ledger.receive()
         if counts[FAULT]:
             self._store.refuse()
-        movers = screen.most_movers(self._n_clusters)
+        movers = screen.usual_movers(self._n_clusters)
         self._count(counts[UNSETTLED] if movers else height, counts[DOUBTFUL])
         self.work += screen.cycles(height, movers) if movers else 0
         return counts[MOVED]

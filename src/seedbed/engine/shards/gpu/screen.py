@@ -119,17 +119,17 @@ class Screen:
         room = self.room_for_bank(len(points))
         return Bank(points, self.encode(self.plain(points), room))
 
-    def most_movers(self, n_centers: int) -> int:
+    def usual_movers(self, n_centers: int) -> int:
         """About an eighth of the centres, or 0 if bounds cannot save work."""
         return self.tile * max(1, round(n_centers / 8 / self.tile)) * (n_centers > _FEW_CENTERS)
 
     def movers(self, shifts: Tensor) -> Movers | None:
         card, count = self._card, len(shifts)
-        if not (most := self.most_movers(count)):
+        if not (usual := self.usual_movers(count)):
             return None
         ranked, grid = card.empty(count, torch.int32), pieces(count, centers.RANKED.value)
         found = Movers(ranked, card.empty(1, torch.int32), card.empty(1, torch.float32))
-        card.launch(centers.choose_movers, grid, shifts, count, most, *found, TILE=self.tile)
+        card.launch(centers.choose_movers, grid, shifts, count, usual, *found, TILE=self.tile)
         return found
 
     def most_marked(self, bank: Bank) -> int:
