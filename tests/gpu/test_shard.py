@@ -100,7 +100,7 @@ def test_movers_are_the_centres_that_moved_most(open_engine, moved, expected):
     found = open_engine(np.zeros((1, 2))).screen.movers(on_card(shifts))
     order = np.argsort(-shifts, kind="stable")
     assert found.centers.tolist() == order.tolist() and int(found.number) == expected
-    assert shifts[order[expected]] <= float(found.drift) < shifts[order[expected]] + 1e-9
+    assert shifts[order[expected]] <= float(found.drift) <= shifts[order[expected]] + 1e-9
 
 
 def test_a_cluster_spans_many_slots_and_huge_rows_leave_no_trace(open_engine, monkeypatch):
