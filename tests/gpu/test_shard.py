@@ -11,6 +11,8 @@ from seedbed.engine.runners.memory import in_memory
 from seedbed.engine.shards.gpu import ledger, pool, screen, shard
 from seedbed.engine.shards.gpu.card import Card
 from seedbed.kernels.gpu import counters
+from seedbed.kmeans.lloyd import Run
+from seedbed.kmeans.problem import Problem
 from seedbed.kmeans.rules import Means, UnitMeans
 
 pretending = pytest.mark.skipif(IS_REAL, reason="it looks inside the stand-in")
@@ -173,6 +175,35 @@ def test_streamed_rows_are_seeded_alike_in_a_pass_for_each_pool(small_card, monk
     found, expected = (KMeans(12, device=on, **options).fit(rows) for on in ("cuda", "cpu"))
     np.testing.assert_array_equal(found.labels_, expected.labels_)
     assert len(passes) < 12
+
+
+def test_centres_are_renumbered_once_after_a_step(open_engine):
+    rows = reference.blobs(60, 3, 3)
+    runs = [Run(Problem(make(rows)), rows[:3]) for make in (open_engine, in_memory)]
+    for run in runs:
+        run.step(every=True)
+        run.renumber(np.array([1, 2, 0]))
+    np.testing.assert_array_equal(runs[0].centers, runs[1].centers)
+
+
+def test_a_centre_that_is_not_a_number_has_a_shift_that_can_be_ranked(open_engine):
+    assignment = open_engine(np.eye(2)).start_assignment(2)
+    assignment.assign(np.array([[0.0, 0], [1, 1]]))
+    assignment._centers.propose(np.array([[0.0, 0], [1, np.nan]]))
+    assignment._centers.move(2, False)
+    assert assignment._centers.shifts.tolist() == [0, np.inf]
+
+
+def test_only_the_assignment_in_use_keeps_its_scratch(open_engine):
+    rows = reference.blobs(60, 3, 3)
+    engine, host = open_engine(rows), in_memory(rows)
+    first, second = engine.start_assignment(3), engine.start_assignment(3)
+    for turn, assignment in enumerate((first, second, first, first)):
+        assignment.assign(centers := rows[turn : turn + 3])
+        np.testing.assert_array_equal(assignment.labels(), host.nearest(centers))
+        assert list(engine.recorded) == [assignment._ledger]
+    del first, assignment
+    assert not engine.recorded
 
 
 def test_more_doubts_than_there_is_room_for(open_engine, monkeypatch):

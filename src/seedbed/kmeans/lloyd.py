@@ -71,8 +71,8 @@ class Run:
         return (self._centers[:, 0] == np.inf).nonzero()[0]
 
     def renumber(self, order: np.ndarray) -> None:
-        self.assignment.renumber(order)
         self.centers = self.centers[order]
+        self.assignment.renumber(order)
 
     def drop_parked(self) -> None:
         if len(self.parked()):

@@ -107,6 +107,7 @@ def move(
     tl.debug_barrier()
     square = _follow(proposed + start, points + start, highs, lows, tally, width, STEP)
     shift = (tl.sqrt(square) * tl.load(frame + width) * (1 + 2.0**-20)).to(tl.float32)
+    shift = tl.where(shift < INF, shift, INF)  # a NaN could not be ranked
     tl.store(squares + cluster, square)
     tl.store(shifts + cluster, tl.where(tl.load(proposed + start) < INF, shift, 0.0))
     if cluster == 0:

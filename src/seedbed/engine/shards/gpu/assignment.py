@@ -21,8 +21,6 @@ from seedbed.kernels.gpu.counters import DOUBTFUL, FAULT, MOVED, UNSETTLED
 
 @explains_full_card
 class GpuAssignment:
-    _whole: Block  #: the rows, if they are one block
-
     def __init__(self, store: GpuStore, n_clusters: int) -> None:
         self._store, self._card = store, store.card
         self._labels = store.card.zeros(store.height, torch.int32)
@@ -37,7 +35,6 @@ class GpuAssignment:
         self._ledger = Ledger(self._card, n_clusters, self._store.width)
         self._centers = Centers(self._card, self._store.screen, self._ledger, self._store.width)
         self._points, self._n_clusters = self._centers.bank.points, n_clusters
-        self._repeat_search: Callable[[], None] | None = None
 
     def assign(self, centers: np.ndarray) -> Sums:
         self._first_in_play = int((centers[:, 0] < np.inf).argmax())
@@ -59,37 +56,39 @@ class GpuAssignment:
 
     def _search(self) -> int:
         """Label and book every row, with one wait for each block. Returns how many moved."""
-        store, moved = self._store, 0
-        if self._repeat_search is not None:
-            self._repeat_search()
-            moved = self._conclude(self._whole)
+        store, shifts, moved = self._store, self._centers.shifts, 0
+        if recorded := store.recorded.get(self._ledger):
+            repeat, *concluding = recorded
+            repeat()
+            moved = self._conclude(*concluding)
         elif store.is_one_block():
-            (self._whole,), shifts = store.blocks(), self._centers.shifts
-            store.records(self._whole)  # or encoding them would be repeated too
-            self._repeat_search = self._card.record(
-                lambda: self._launch(self._whole, store.screen.movers(shifts))
-            )
-            moved = self._conclude(self._whole)
+            (block,) = store.blocks()
+            store.records(block)  # or encoding them would be repeated too
+            store.recorded.clear()
+            with self._card.recording() as repeat:
+                decide_the_rest = self._launch(block, store.screen.movers(shifts))
+            store.recorded[self._ledger] = repeat, block, decide_the_rest
+            moved = self._conclude(block, decide_the_rest)
         else:
-            movers = store.screen.movers(self._centers.shifts)
+            movers = store.screen.movers(shifts)
             for block in store.blocks():
                 self._ledger.counters.zero_()
-                self._launch(block, movers)
-                moved += self._conclude(block)
+                moved += self._conclude(block, self._launch(block, movers))
         if store.blank is not None:
             self._labels.masked_fill_(store.blank, self._first_in_play)
         self._exact = True
         return moved
 
-    def _launch(self, block: Block, movers: Movers | None) -> None:
+    def _launch(self, block: Block, movers: Movers | None) -> Callable[[int], bool]:
         store, bank, span = self._store, self._centers.bank, block.span
         searching = block.rows, store.records(block), bank, self._labels[span], self._bounds[span]
-        self._decide_the_rest = store.screen.label(*searching, self._ledger.counters, movers)
+        decide_the_rest = store.screen.label(*searching, self._ledger.counters, movers)
         self._book(block, store.screen.most_marked(bank))
+        return decide_the_rest
 
-    def _conclude(self, block: Block) -> int:
+    def _conclude(self, block: Block, decide_the_rest: Callable[[int], bool]) -> int:
         screen, counts, height = self._store.screen, self._ledger.receive(), len(block.rows.cells)
-        if self._decide_the_rest(counts[DOUBTFUL]):
+        if decide_the_rest(counts[DOUBTFUL]):
             self._book(block, height)
             counts = self._ledger.receive()
         if counts[FAULT]:

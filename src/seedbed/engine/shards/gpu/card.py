@@ -5,6 +5,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -93,26 +94,24 @@ class Card:
             named = (options[name] for name in kernel.arg_names[len(given) :])
             self._recorded.append(functools.partial(compiled[sides], *given, *named))
 
-    def record(self, launching: Callable[[], Any]) -> Callable[..., None]:
-        """Make a call, and return one that repeats its launches on the same memory.
+    @contextmanager
+    def recording(self) -> Iterator[Callable[..., None]]:
+        """Gives a call that repeats the launches made meanwhile, on the same memory.
 
         Choosing a compiled kernel for its arguments takes longer than many kernels run.
         """
-        launches: list[Callable[[], Any]] = []
-        self._recorded = launches
-        try:
-            launching()
-        finally:
-            self._recorded = None
-
-        device = self.device
+        device, launches = self.device, list[Callable[[], Any]]()
 
         def repeat(times: int = 1) -> None:
             with torch.cuda.device(device):
                 for launch in launches * times:
                     launch()
 
-        return repeat
+        self._recorded = launches
+        try:
+            yield repeat
+        finally:
+            self._recorded = None
 
     def free_bytes(self) -> int:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)

@@ -1,7 +1,6 @@
 """An assignment's centres, which stay on the card from one pass to the next."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
@@ -32,7 +31,9 @@ class Centers:
         if repeat := self._repeats.get(how := (n_given, unit_length)):
             repeat()
         else:
-            self._repeats[how] = self._card.record(partial(self._launch, *how))
+            with self._card.recording() as repeat:
+                self._launch(*how)
+            self._repeats[how] = repeat
 
     def _launch(self, n_given: int, unit_length: bool) -> None:
         screen, ledger, (count, width) = self._screen, self._ledger, self.proposed.shape

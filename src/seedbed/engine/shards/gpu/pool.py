@@ -103,13 +103,11 @@ class GpuPool:
         trying = store.masses, store.masses.stride(0), card.empty(trials * grid[1])
         adopting = cover.owners, cover.size, winners, drawn, card.put(hurdles), len(rows)
         tiles = exact_tiles(store.width, few=store.width > 64)
-
-        def take_turn() -> None:
+        with card.recording() as repeat:
             if trials > 1:
                 card.launch(turns.try_candidates, grid, *both, *trying, **tiles)
             card.launch(turns.adopt_winner, grid, *both, *adopting, **tiles)
-
-        card.record(take_turn)(most - 1)
+        repeat(most - 1)
         adopted = [winner for winner in winners.tolist() if winner >= 0]
         cover.size += len(adopted)
         return adopted

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -76,6 +77,8 @@ class GpuStore(AtHand):
         self.blank: Tensor | None = None
         self._weigh(weights)
         self._settle(cells)
+        #: The latest search's launches, by its ledger. Only one is kept, as it holds its scratch.
+        self.recorded: WeakKeyDictionary[Ledger, tuple[Any, ...]] = WeakKeyDictionary()
         self._exact_tiles = exact_tiles(self.width)
 
     def _weigh(self, weights: np.ndarray | None) -> None:
