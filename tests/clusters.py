@@ -5,10 +5,13 @@ import os
 import signal
 import time
 
+import dask
 from distributed import Client, LocalCluster
 
 
 def start(n_workers=2, threads_per_worker=1):
+    # Or a worker that is down again 15 s after it was first killed would be given up for good.
+    dask.config.set({"distributed.deploy.lost-worker-timeout": "1 hour"})
     cluster = LocalCluster(
         n_workers=n_workers,
         threads_per_worker=threads_per_worker,
@@ -22,16 +25,9 @@ def start(n_workers=2, threads_per_worker=1):
     return cluster, Client(cluster, set_as_default=False)
 
 
-def wait_until_whole(client):
-    """A nanny gives up if its worker is killed after registering, but before saying so."""
-    client.wait_for_workers(2, timeout=60)
-    nannies = client.cluster.workers.values()
-    assert eventually(lambda: all(each.process.status.name == "running" for each in nannies), 60)
-
-
 def kill_one(client):
     """SIGKILL the worker with the most rows. Its nanny starts another."""
-    wait_until_whole(client)
+    client.wait_for_workers(2, timeout=60)
     held = client.has_what()
     address = max(held, key=lambda worker: len(held[worker]))
     os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)

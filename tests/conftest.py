@@ -41,8 +41,6 @@ def _cluster():
 @pytest.fixture
 def client(_cluster):
     """Two Dask workers, which are the scheduler in use until the test ends."""
-    import clusters
-
-    clusters.wait_until_whole(_cluster)
+    _cluster.wait_for_workers(2, timeout=60)
     with _cluster.as_current():
         yield _cluster

@@ -183,7 +183,7 @@ def test_dead_workers_change_no_bit(client, unjoined, tmp_path, monkeypatch):
         sums += list(keepers.change(Tally.step, each={2: ([5.0],), 3: ([7.0],)}))
         sums += keepers.change_and_add_up(Tally.step_and_die_once, [0.1], 31, marker)
         collected = keepers.collect(Tally.read, dtype=float)
-        clusters.wait_until_whole(client)
+        client.wait_for_workers(2, timeout=60)
         kill(client)
         values = np.concatenate(list(keepers.ask(Tally.read)))
         assert_array_equal(collected, values)
