@@ -41,7 +41,7 @@ def launch_everything(dtype, width):
     cover.add(rows[:1])
     pool = cover.survey(rows[1:3])
     pool.take_turns(np.arange(1, 3), np.zeros(2), 2, 1)
-    pool.adopt(0)
+    cover.survey(rows[[3] * 65]).adopt(0)
     cover.draw(np.zeros(1))
     list(engine.near(rows[:1], cover.squares + 1))
     cover.weights_owned()

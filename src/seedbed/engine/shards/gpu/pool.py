@@ -40,6 +40,7 @@ class GpuPool:
         maps[:, -12:] = 0  # past the last row
         held = 64 if count <= 64 else 128
         tiles = dict(DEPTH=screen.depth, ROWS=held, STEP=screen.step, num_warps=held // 16)
+        tiles["num_stages"] = 2 if screen.step == 128 else 3  # smaller cards share only 99 kB
         for block in store.blocks():
             (halves, *measures), reached = store.records(block), self._cover.squares[block.span]
             limits = card.empty(height := len(reached), torch.float32)
