@@ -1,8 +1,8 @@
 """The `KMeans` estimator."""
 
+from __future__ import annotations
+
 import os
-import warnings
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from seedbed.core.errors import InputError
 from seedbed.core.progress import Listener, Monitor, Printer
-from seedbed.core.randomness import Seed, generator
+from seedbed.core.randomness import Seed
 from seedbed.core.records import Metrics, Silhouette, Step
 from seedbed.core.threads import Threads
 from seedbed.engine.devices import ForGpu, like
@@ -31,27 +31,18 @@ from seedbed.estimators.inputs import (
     as_centers,
     as_labels,
     as_weights,
-    enough_rows,
     one_of,
     whole_number,
 )
+from seedbed.estimators.kmeans_plans import fit_any_k, fit_given_k
 from seedbed.estimators.kmeans_state import restore, state_of
 from seedbed.estimators.model_file import Saveable
 from seedbed.estimators.parted import shape_of
 from seedbed.estimators.space import Prepared, Space, is_tabular
-from seedbed.estimators.starts import is_user_points, plan_start, warn_of_repeats
 from seedbed.estimators.used_columns import fit_on, used_columns
-from seedbed.kmeans.choose_k import estimate_k
-from seedbed.kmeans.finish import finish
-from seedbed.kmeans.fit import Plan, best_run, relaxed, searched
 from seedbed.kmeans.lloyd import Run
 from seedbed.kmeans.problem import Problem
-from seedbed.kmeans.refine import EFFORTS, Effort
-from seedbed.kmeans.sampled import is_worth_sampling, sample_size, start_from_sample
-from seedbed.kmeans.seeding.request import Request
 from seedbed.kmeans.silhouette import silhouette
-from seedbed.kmeans.size_limits import are_alike, as_limits
-from seedbed.kmeans.split_rule import grow_by_splitting
 from seedbed.kmeans.stream import Past, absorb
 
 if TYPE_CHECKING:
@@ -218,9 +209,9 @@ class KMeans(
         problem, held = self._problem(engine, space)
         with checkpointed(self, problem, rows, weights, space):
             if one_of("estimate_k", self.estimate_k, (False, True, "split")):
-                run = self._fit_any_k(problem, space)
+                run = fit_any_k(self, problem, space)
             else:
-                run = self._fit_given_k(problem, space, rows, held)
+                run = fit_given_k(self, problem, space, rows, held)
         past = Past.of(run)
         if len(held):  # summaries describe a cluster by its rows, not by where it was held
             run.sums.move_to_means(past.means, np.ones(len(past.means), bool))
@@ -293,66 +284,8 @@ class KMeans(
         engine, centers = self._open(X)
         return silhouette(engine, as_labels(engine, centers, labels), len(centers))
 
-    def _fit_given_k(
-        self, problem: Problem, space: Space | TableSpace, rows: Any, held: np.ndarray
-    ) -> Run:
-        engine, k = problem.engine, whole_number("n_clusters", self.n_clusters)
-        if len(held) > k:
-            raise InputError(f"there are {len(held)} fixed centres, but n_clusters={k}")
-        enough_rows(k, engine.height)
-        limits = as_limits(self.min_size, self.max_size, k, engine.height)
-        start = plan_start(
-            self.init, k, self.n_local_trials, rows, space, engine, problem.monitor, held
-        )
-        automatic = isinstance(self.init, str) and self.init == "auto"
-        effort = self._effort(by_default=automatic)
-        plan = Plan(k, start, self._restarts(), effort, limits, is_user_points(self.init))
-        random = generator(self.random_state)
-        if problem.monitor.trail and self.random_state is None:
-            random = generator(problem.monitor.once("seed", lambda: int(random.integers(2**63))))
-        canonical = not plan.numbered and (limits is None or are_alike(limits))
-        if automatic and (isinstance(engine, MergedEngine) or is_worth_sampling(engine, plan)):
-            room = engine.sample_room() if isinstance(engine, MergedEngine) else sample_size(k)
-            request = Request(engine, k, random, self.n_local_trials, problem.monitor, held)
-            thrifty = self.refine == "auto" and isinstance(engine, MergedEngine)
-            from_sample = partial(start_from_sample, problem, plan, request, room, thrifty)
-            centers = problem.monitor.once("sample", from_sample, random, whole=True)
-            plan = Plan(k, lambda _: centers)
-        run = finish(searched(problem, plan, random), canonical, space.as_stored)
-        if len(run.centers) < k:
-            warn_of_repeats(len(run.centers), k, f"n_clusters_ is {len(run.centers)}")
-        return run
-
-    def _fit_any_k(self, problem: Problem, space: Space | TableSpace) -> Run:
-        for name in ("min_size", "max_size", "fixed_centers"):
-            if getattr(self, name) is not None:
-                raise InputError(f"estimate_k cannot be combined with {name}")
-        limit = whole_number("n_clusters", self.n_clusters)
-        if self.estimate_k == "split":
-            run, self.k_scores_ = grow_by_splitting(problem, limit)
-        else:
-            centers, self.k_scores_ = estimate_k(relaxed(problem), limit)
-            plan = Plan(len(centers), lambda _: centers, effort=self._effort(by_default=False))
-            run = best_run(problem, plan, generator(0))
-        run = finish(run, self.estimate_k != "split", space.as_stored)
-        if len(run.centers) == limit > 1:
-            message = f"estimate_k chose its upper limit, {limit}; a larger k may fit better"
-            warnings.warn(message, stacklevel=3)
-        return run
-
     def _is_cosine(self) -> bool:
         return one_of("metric", self.metric, ("euclidean", "cosine")) == "cosine"
-
-    def _effort(self, by_default: bool) -> Effort | None:
-        refine = one_of("refine", self.refine, ("auto", "off", *EFFORTS))
-        return EFFORTS.get("quick" if refine == "auto" and by_default else refine)
-
-    def _restarts(self) -> int:
-        if isinstance(self.n_init, str) and self.n_init == "auto":
-            by_luck = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
-            return 10 if by_luck else 1
-        restarts = whole_number("n_init", self.n_init)
-        return 1 if is_user_points(self.init) else restarts
 
     def _problem(self, engine: Engine, space: Space | TableSpace) -> tuple[Problem, np.ndarray]:
         """The problem, and the centres that are held."""
