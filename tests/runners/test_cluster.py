@@ -74,11 +74,10 @@ def test_labels_and_predictions_are_lazy():
     with dask.config.set(scheduler=never):
         answers = model.labels_, model.predict(spread(X)), model.transform(spread(X))
     assert all(isinstance(answer, da.Array) for answer in answers)
-    for answer, expected in zip(
-        answers, [*[model.predict(X)] * 2, model.transform(X)], strict=True
-    ):
-        # Large and small blocks add up `transform`'s squares in different orders.
-        np.testing.assert_allclose(answer, expected, rtol=1e-15)
+    for labels in answers[:2]:
+        assert_array_equal(labels, model.predict(X))
+    # Large and small blocks add up `transform`'s squares in different orders.
+    assert_allclose(answers[2], model.transform(X), rtol=1e-15)
 
 
 def test_a_bad_cell_is_named_as_it_is_in_memory():
