@@ -81,7 +81,9 @@ def test_the_reference_gives_each_signature_and_method(name):
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     written = " ".join(section.replace('"', "'").split())
     assert f"{name}{inspect.Signature(bare)}" in written
+    inspect.get_annotations(public)
     methods = inspect.getmembers(public, inspect.isroutine) if inspect.isclass(public) else []
     for method, function in methods:
         if method[0] != "_" and callable(function) and function.__module__.startswith("seedbed"):
             assert f"`{method}(" in section
+            inspect.signature(function)  # which fails if an annotation names nothing

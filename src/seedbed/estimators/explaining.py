@@ -1,5 +1,7 @@
 """`summary` and `report` for `KMeans`. What they need is imported when they are called."""
 
+from __future__ import annotations
+
 import os
 import weakref
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """How `GLRM`'s input becomes one array of cells (numbers, level codes and NaN), and comes back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce

@@ -1,5 +1,7 @@
 """The `GridSearch` estimator."""
 
+from __future__ import annotations
+
 import math
 import os
 import threading

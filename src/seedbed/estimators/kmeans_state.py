@@ -1,5 +1,7 @@
 """What a model file holds of a fitted `KMeans`. docs/model-files.md describes each entry."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

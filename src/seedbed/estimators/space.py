@@ -1,5 +1,7 @@
 """The working space: how the user's rows become the rows that are clustered, and back."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple

@@ -1,5 +1,7 @@
 """From the `init` parameter to starting centres."""
 
+from __future__ import annotations
+
 import warnings
 from typing import TYPE_CHECKING, Any
 

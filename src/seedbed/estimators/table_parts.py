@@ -1,5 +1,7 @@
 """What a `TableSpace` does with a table that is in parts: scanned files, or a Dask frame."""
 
+from __future__ import annotations
+
 import dataclasses
 import warnings
 from collections.abc import Mapping

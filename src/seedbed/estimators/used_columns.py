@@ -3,6 +3,8 @@
 Centres and their sums are dense, and hashed features leave most of a million columns empty.
 """
 
+from __future__ import annotations
+
 import copy
 import functools
 from typing import TYPE_CHECKING, Any

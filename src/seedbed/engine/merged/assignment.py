@@ -1,5 +1,7 @@
 """One assignment over many parts. The totals are kept here, and follow the parts' changes."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, Any
 

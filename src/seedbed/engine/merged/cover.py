@@ -4,6 +4,8 @@ A pool's candidates are tried and adopted here, and the parts hear of the new ce
 when the next draw needs them. So a pool costs a few passes however many centres it yields.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

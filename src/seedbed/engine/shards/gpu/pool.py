@@ -1,5 +1,7 @@
 """Candidate centres on the card. One pass maps the rows that each might bring closer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
